@@ -1,0 +1,1 @@
+"""What every stage needs: errors, progress, threads, safe writes and notebook display."""
