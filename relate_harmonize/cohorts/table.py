@@ -114,8 +114,7 @@ class Cohorts(Summarized):
         keys = [key for key in ("study", "participant", "months", "date", "visit") if key in self.keys]
         distinct = "participant" in keys and not self.frame.select(keys).is_duplicated().any()
         by = keys if distinct else [*keys, *self.variables]
-        columns = [self.frame[name] for name in by]
-        order = pl.select(pl.arg_sort_by(columns, nulls_last=True, maintain_order=True))
+        order = self.frame.select(pl.arg_sort_by(by, nulls_last=True, maintain_order=True))
         return order.to_series().cast(pl.Int64).to_numpy()
 
     @cached_property

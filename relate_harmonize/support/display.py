@@ -62,7 +62,7 @@ class Summary:
 
 
 class Summarized:
-    """A result that displays as its `summary()`. Declare it `@dataclass(frozen=True, repr=False, eq=False)`."""
+    """A result that displays as its `summary()`. A dataclass must be declared with `repr=False`."""
 
     def summary(self) -> Summary:
         raise NotImplementedError
