@@ -1,0 +1,86 @@
+"""Predictors as one byte per cell, so that a split search is a pass over a histogram."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from .compiling import kernel
+
+MISSING = 255
+ROWS_FOR_EDGES = 4096
+
+
+@dataclass(frozen=True)
+class Binning:
+    """`edges[j]` are column j's upper bin limits, padded with infinity; `ranks[j]` order a nominal column."""
+
+    edges: np.ndarray
+    ranks: dict[int, np.ndarray]
+
+    @classmethod
+    def fit(
+        cls, x: np.ndarray, y: np.ndarray, classes: int, nominal: Collection[int], bins: int
+    ) -> "Binning":
+        ranks = {j: _level_ranks(x[:, j], y, classes) for j in nominal}
+        x = _ranked(x, ranks)
+        edges = np.full((x.shape[1], MISSING), np.inf)
+        stride = -(-len(x) // ROWS_FOR_EDGES)
+        for j, sample in enumerate(np.sort(x[::stride].T)):
+            sample = sample[: np.searchsorted(sample, np.nan)]
+            values = np.unique(sample)
+            if stride > 1 and len(values) < bins // 2:
+                # A rare level that the sample missed still gets its own bin.
+                values = np.unique(x[:, j])
+                values = values[~np.isnan(values)]
+            below = np.arange(len(values) - 1)
+            if len(values) > bins:
+                below = np.unique(np.searchsorted(values, sample[np.arange(1, bins) * len(sample) // bins]))
+                below = below[below < len(values) - 1]
+            edges[j, : len(below)] = values[below] / 2 + values[below + 1] / 2
+        return cls(edges, ranks)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.isfinite(self.edges).sum(axis=1) + 1
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        bins = np.empty(x.shape, np.uint8)
+        _assign(np.require(_ranked(x, self.ranks), np.float64, ["C", "W"]), self.edges, bins)
+        return bins
+
+
+def _level_ranks(column: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:
+    """Order levels by their mean outcome, or along the main axis of their class shares.
+
+    The last entry places a level that the training rows did not have.
+    """
+    seen = ~np.isnan(column)
+    levels, y = column[seen].astype(np.int64), y[seen]
+    size = levels.max(initial=0) + 2
+    counts = np.bincount(levels, minlength=size)[:, None]
+    if classes:
+        sums = np.bincount(levels * classes + y.astype(np.int64), minlength=size * classes).reshape(size, -1)
+    else:
+        sums = np.bincount(levels, y, size)[:, None]
+    centred = (sums - counts * sums.sum(axis=0) / max(len(y), 1)) / np.maximum(counts, 1)
+    axis = np.linalg.svd(centred * np.sqrt(counts), full_matrices=False)[2][0]
+    return np.argsort(np.argsort((centred @ axis).round(10), kind="stable")).astype(float)
+
+
+def _ranked(x: np.ndarray, ranks: dict[int, np.ndarray]) -> np.ndarray:
+    x = x.astype(float) if ranks else x
+    for j, rank in ranks.items():
+        seen = ~np.isnan(x[:, j])
+        x[seen, j] = rank.take(x[seen, j].astype(np.int64), mode="clip")
+    return x
+
+
+@kernel
+def _assign(x: np.ndarray, edges: np.ndarray, bins: np.ndarray) -> None:
+    for i in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            value, position = x[i, j], 0
+            for power in range(7, -1, -1):
+                position += (edges[j, np.uint64(position + (1 << power) - 1)] < value) << power
+            bins[i, j] = position if value == value else MISSING
