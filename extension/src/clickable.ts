@@ -1,0 +1,65 @@
+import { DOMWidgetView } from '@jupyter-widgets/base';
+import type { WidgetManager } from '@jupyter-widgets/jupyterlab-manager';
+import { PathExt } from '@jupyterlab/coreutils';
+
+const ARROWS: Record<string, [number, number]> = {
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1]
+};
+
+/** The view of `widgets.clickable.Clickable`: HTML whose buttons report to the kernel. */
+export function clickableView(openFile: (path: string) => void): typeof DOMWidgetView {
+  return class ClickableView extends DOMWidgetView {
+    render(): void {
+      this.el.classList.add('jupyter-widgets');
+      this.el.addEventListener('click', event => this.click(event));
+      this.el.addEventListener('keydown', event => this.moveInGrid(event));
+      this.listenTo(this.model, 'change:value', this.draw);
+      this.draw();
+    }
+
+    /** Replace the HTML, and keep the keyboard's place and the scroll position. */
+    private draw(): void {
+      const active = document.activeElement;
+      const place = this.buttons().findIndex(button => button === active);
+      const { scrollTop = 0, scrollLeft = 0 } = this.el.querySelector('.rh-scroll') ?? {};
+      this.el.innerHTML = this.model.get('value');
+      this.el.querySelector('.rh-scroll')?.scrollTo(scrollLeft, scrollTop);
+      if (place >= 0) {
+        const buttons = this.buttons();
+        const action = (active as HTMLElement).dataset.action;
+        const same = buttons.find(button => button.dataset.action === action);
+        (same ?? buttons[Math.min(place, buttons.length - 1)])?.focus({ preventScroll: true });
+      }
+      requestAnimationFrame(() => this.el.querySelector<HTMLElement>('[autofocus]')?.focus());
+    }
+
+    private buttons(): HTMLElement[] {
+      return Array.from(this.el.querySelectorAll('button'));
+    }
+
+    private click(event: MouseEvent): void {
+      const { action, open } = (event.target as HTMLElement).closest('button')?.dataset ?? {};
+      if (action) {
+        this.send(JSON.parse(action));
+      } else if (open) {
+        // The kernel gives paths from its own folder, which is that of its session.
+        const { sessionContext } = (this.model.widget_manager as WidgetManager).context;
+        openFile(PathExt.join(PathExt.dirname(sessionContext.path), open));
+      }
+    }
+
+    private moveInGrid(event: KeyboardEvent): void {
+      const cell = (event.target as HTMLElement).closest<HTMLTableCellElement>('.rh-grid :is(td, th)');
+      if (cell && event.key in ARROWS) {
+        const [down, across] = ARROWS[event.key];
+        const row = cell.closest('table')!.rows[cell.closest('tr')!.rowIndex + down];
+        row?.cells[cell.cellIndex + across]?.querySelector('button')?.focus();
+        event.preventDefault();
+        event.stopPropagation();
+      }
+    }
+  };
+}
