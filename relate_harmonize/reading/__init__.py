@@ -1,0 +1,15 @@
+"""Files to tables, with their labels and user-missing codes, and tables to files."""
+
+from .inferring import read_table
+from .sources import SUFFIXES, open_source, read_labelled, read_sheets
+from .table import LabelledTable, SourceTable
+
+__all__ = [
+    "SUFFIXES",
+    "LabelledTable",
+    "SourceTable",
+    "open_source",
+    "read_labelled",
+    "read_sheets",
+    "read_table",
+]

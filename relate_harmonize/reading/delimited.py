@@ -1,0 +1,160 @@
+"""CSV and other delimited text."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ..support.errors import HarmonizeError
+from .layout import SAMPLE_ROWS, Layout, find_layout, refuse_footer
+from .numbers import decimal_mark, tidy, with_points
+from .records import parse, regular_rows, rewritten
+from .table import LabelledTable, SourceTable, numbered
+
+SAMPLE_BYTES = 1 << 18
+SEPARATORS = "\t;|,"
+NO_NUMBER = ["NA", "?", "."]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    sample: list[list[str]]
+    layout: Layout
+
+
+class DelimitedTable(SourceTable):
+    path: Path
+
+    def _header(self) -> list[str]:
+        with self.path.open("rb") as file:
+            head = file.read(SAMPLE_BYTES) + file.readline()
+        return self._dialect(head if _is_ascii(head) else self._utf8()).layout.header
+
+    def _utf8(self) -> bytes:
+        data = self.path.read_bytes()
+        if not _is_ascii(data):
+            from charset_normalizer import from_bytes
+
+            # A few accents cannot tell one Windows code page from another, so only the Western one is offered.
+            found = from_bytes(
+                data, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1
+            ).best()
+            if found is None:
+                raise HarmonizeError(f"{self.origin} is not text in a known encoding. Save it as CSV UTF-8.")
+            data = str(found).encode()
+        return data if data.endswith(b"\n") else data + b"\n"
+
+    def _dialect(self, data: bytes) -> Dialect:
+        head = data[: data.find(b"\n", SAMPLE_BYTES) + 1 or len(data)].decode()
+        declared = re.match(r'"?sep=(.)"?\s', head)
+        samples = {
+            separator: _sample(head, separator) for separator in (declared[1] if declared else SEPARATORS)
+        }
+        separator = max(samples, key=lambda separator: _agreement(samples[separator]))
+        sample = [[cell.strip() for cell in row] for row in samples[separator]]
+        if declared:
+            sample[0] = []
+        return Dialect(separator, sample, find_layout(sample, self.origin))
+
+    def verbatim(self) -> LabelledTable:
+        """Every column, with numbers left as they were typed."""
+        self._require(self.columns)
+        return self._cells(self.columns, (), rewrite=False)
+
+    def _cells(self, columns: list[str], numbers: Collection[str], rewrite: bool = True) -> LabelledTable:
+        data = self._utf8()
+        dialect = self._dialect(data)
+        separator, layout = dialect.separator, dialect.layout
+        data, filled = self._checked(data, dialect)
+        body = dialect.sample[layout.skip :]
+        mark = self.decimal or decimal_mark(
+            pl.Series([cell for row in body for cell in row], dtype=pl.String)
+        )
+        points_are_decimal = mark == "." or (mark is None and separator != ";")
+        frame = None
+        if numbers and points_are_decimal:
+            with suppress(pl.exceptions.ComputeError):  # A word among the numbers: the caller must see it.
+                frame = _parsed(data, dialect, columns, _plain_numbers(dialect, numbers))
+        if frame is None:
+            frame = _parsed(data, dialect, columns, {})
+        rows = numbered(len(filled), layout.skip + 1)
+        if not filled.all():
+            frame, rows = frame.filter(filled) if columns else frame, rows.filter(filled)
+        first = data.find(b"\n")
+        marks = {b" ", b"\t", b'"', b"'", b",", b"\0"} - {separator.encode()}
+        if not (points_are_decimal and data.isascii()) or any(data.find(m, first) >= 0 for m in marks):
+            text = [name for name, dtype in frame.schema.items() if dtype == pl.String]
+            frame = frame.with_columns(tidy(pl.selectors.string()))
+            if rewrite:
+                frame = frame.with_columns(
+                    with_points(frame[name], mark, self.origin, points_are_decimal) for name in text
+                )
+        return LabelledTable(frame, rows, self.origin, units=layout.units)
+
+    def _checked(self, data: bytes, dialect: Dialect) -> tuple[bytes, np.ndarray]:
+        """Text that polars will read rightly, and which of its rows have a value."""
+        separator, layout = dialect.separator, dialect.layout
+        found = regular_rows(data, separator, layout)
+        if found is None:
+            data, found = rewritten(data, separator, layout, self.origin)
+        starts, filled = found
+        if filled.any():
+            last = int(np.flatnonzero(filled)[-1])
+            cells = [cell.strip() for cell in next(parse(data[starts[last] :].decode(), separator))]
+            refuse_footer(cells, dialect.sample, layout.skip + last + 1, self.origin)
+        return data, filled
+
+
+def _is_ascii(data: bytes) -> bool:
+    """Whether there is nothing to decode. UTF-16 without its byte-order mark shows in its zero bytes."""
+    return data.isascii() and b"\0" not in data[:2]
+
+
+def _sample(head: str, separator: str) -> list[list[str]]:
+    rows = []
+    with suppress(csv.Error):  # An unclosed quote, which the reading of all rows reports.
+        for row in islice(parse(head, separator), SAMPLE_ROWS):
+            rows.append(row)
+    return rows
+
+
+def _agreement(rows: list[list[str]]) -> int:
+    """How many rows a separator splits into the same number of fields."""
+    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+
+def _plain_numbers(dialect: Dialect, numbers: Collection[str]) -> dict[str, str]:
+    """Those of `numbers` whose first rows polars can parse, each with the one mark that it has for a gap."""
+    body, plain = dialect.sample[dialect.layout.skip :], {}
+    for name, k in dialect.layout.positions(list(numbers)).items():
+        cells = pl.Series([row[k] for row in body if k < len(row) and row[k]], dtype=pl.String)
+        words = set(cells.filter(cells.cast(pl.Float64, strict=False).is_null())) or {NO_NUMBER[0]}
+        if len(words) == 1 and (word := words.pop()) in NO_NUMBER:
+            plain[name] = word
+    return plain
+
+
+def _parsed(data: bytes, dialect: Dialect, columns: list[str], numbers: dict[str, str]) -> pl.DataFrame:
+    positions = dialect.layout.positions(columns)
+    floats = {str(positions[name]): gap for name, gap in numbers.items()}
+    places = map(str, range(len(dialect.layout.names)))
+    schema = {place: pl.Float64 if place in floats else pl.String for place in places}
+    scan = pl.scan_csv(
+        data,
+        has_header=False,
+        separator=dialect.separator,
+        skip_rows=dialect.layout.skip,
+        schema=schema,
+        null_values=floats or None,
+        missing_columns="insert",
+        raise_if_empty=False,
+    )
+    return scan.select(pl.col(str(k)).alias(name) for name, k in positions.items()).collect()

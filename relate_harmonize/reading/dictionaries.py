@@ -1,0 +1,124 @@
+"""Data dictionaries that describe the tables beside them: REDCap's, ADNI's DATADIC and our codebook."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from html import unescape
+from pathlib import Path
+
+import polars as pl
+
+from .delimited import DelimitedTable
+from .table import Codebook
+
+CODEBOOK_COLUMNS = ["variable", "label", "type", "unit", "min", "max", "codes"]
+YES_NO = {"yesno": "1, Yes | 0, No", "truefalse": "1, True | 0, False"}
+CHOICES = ("radio", "dropdown", "checkbox")
+
+
+class Dictionary:
+    """A CSV file whose first line matches `signature`."""
+
+    signature: re.Pattern[str]
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def entries(self) -> pl.DataFrame:
+        return DelimitedTable(self.path.name, self.path).verbatim().frame.fill_null("")
+
+    def describe(self, origin: str, header: Sequence[str]) -> Codebook | None:
+        """What it says of a table, or None if it is about another."""
+        raise NotImplementedError
+
+
+class Redcap(Dictionary):
+    signature = re.compile(r"variable / field name\W+form name|field_name\W+form_name")
+
+    def describe(self, origin: str, header: Sequence[str]) -> Codebook | None:
+        # The download and the API name the columns differently, in the same order.
+        fields = {row[0].lower(): row for row in self.entries.iter_rows() if len(row) > 10}
+        by_label = {_plain(row[4]).lower(): name for name, row in fields.items()}
+        labels, value_labels, identifiers = {}, {}, {"redcap_survey_identifier"}
+        for column in header:
+            name, _, box = column.lower().partition("___")
+            # An export "with labels" has each field's label for its header.
+            name = name if name in fields else by_label.get(name.partition(" (choice=")[0], "")
+            if name not in fields:
+                continue
+            _, _, _, kind, label, choices, _, _, _, _, flag, *_ = fields[name]
+            codes = _pairs(choices if kind in CHOICES else YES_NO.get(kind, ""), "|", ",")
+            labels[column] = _plain(label)
+            if box:
+                labels[column] += f": {codes.get(box.replace('_', '-'), box)}"
+                codes = {"0": "Unchecked", "1": "Checked"}
+            value_labels[column] = codes
+            # The first field is the record's key, without which its rows cannot be joined.
+            if flag.lower() in ("y", "yes", "1") and name != next(iter(fields)):
+                identifiers.add(column)
+        is_export = 2 * len(labels) >= len(header) or "redcap_event_name" in header
+        return Codebook(labels, value_labels, identifiers=identifiers) if is_export else None
+
+
+class Datadic(Dictionary):
+    signature = re.compile(r"(?=.*\bfldname\b)(?=.*\btblname\b)(?=.*\btext\b)")
+
+    def describe(self, origin: str, header: Sequence[str]) -> Codebook | None:
+        entries = self.entries.rename(str.upper)
+        stem = f"_{Path(origin).stem.upper()}_"
+        tables = [name for name in entries["TBLNAME"].unique().sort() if f"_{name.upper()}_" in stem]
+        if not tables:
+            return None
+        labels, units = {}, {}
+        codes: dict[str, dict[str, str]] = {}
+        # A field has a row for each phase; the last is the newest.
+        for row in entries.filter(TBLNAME=max(tables, key=len)).iter_rows(named=True):
+            name = row["FLDNAME"]
+            labels[name] = _plain(row["TEXT"])
+            codes.setdefault(name, {}).update(_pairs(row.get("CODE", ""), ";", "="))
+            if row.get("UNITS", "") not in ("", "-4", "NA"):
+                units[name] = row["UNITS"]
+        return Codebook(labels, codes, units)
+
+
+class OwnCodebook(Dictionary):
+    signature = re.compile(r"\W*" + r"\W+".join(CODEBOOK_COLUMNS))
+
+    def describe(self, origin: str, header: Sequence[str]) -> Codebook | None:
+        if self.path.name != codebook_path(Path(origin)).name:
+            return None
+        return Codebook(
+            dict(self.entries["variable", "label"].iter_rows()),
+            {name: _pairs(codes, ";", "=") for name, codes in self.entries["variable", "codes"].iter_rows()},
+            dict(self.entries["variable", "unit"].iter_rows()),
+        )
+
+
+def codebook_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.codebook.csv")
+
+
+def find_dictionaries(folder: Path) -> list[Dictionary]:
+    """The dictionaries in a folder, known by their header, since people rename them."""
+    found: list[Dictionary] = []
+    for path in sorted(folder.glob("*.[cC][sS][vV]")):
+        try:
+            with path.open("rb") as file:
+                head = file.read(1024)
+        except OSError:
+            continue  # Whoever reads that file as a table is told why it cannot be read.
+        # The signatures are ASCII, so dropping every other byte does for any encoding.
+        text = re.sub(rb"[^\n -~]", b"", head.replace(b"\t", b",")).decode().lower()
+        lines = [line.lstrip('" ') for line in text.split("\n")[:5]]
+        found += [k(path) for k in (Redcap, Datadic, OwnCodebook) if any(map(k.signature.match, lines))]
+    return found
+
+
+def _pairs(text: str, between: str, within: str) -> dict[str, str]:
+    pairs = (item.partition(within) for item in text.split(between))
+    return {code.strip(): _plain(label) for code, found, label in pairs if found and code.strip()}
+
+
+def _plain(label: str) -> str:
+    return " ".join(unescape(re.sub(r"</?[a-zA-Z][^<>]*>", " ", label)).split())
