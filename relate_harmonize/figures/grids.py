@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Colormap
+from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from .canvas import INK, colour, new_figure, shorten
 
 Groups = Sequence[Sequence[str]]
 
+BLUES = LinearSegmentedColormap.from_list("blues", ["#e8eef4", "#6baed6", "#08407a"])
 CELL_INCHES = 0.24
 MOST_INCHES = 18.0
 MOST_VECTOR_CELLS = 1500
@@ -52,7 +53,8 @@ def mark_groups(axes: Axes, groups: Groups, columns_too: bool = False) -> None:
     for labels in [axes.get_yticklabels(), *([axes.get_xticklabels()] if columns_too else [])]:
         for label, shade in zip(labels, colours, strict=False):
             label.set_color(shade)
-    for edge in np.cumsum([len(group) for group in groups[:-1]]):
+    sizes = np.array([len(group) for group in groups])
+    for edge in np.cumsum(sizes)[:-1][sizes[:-1] + sizes[1:] > 2]:
         axes.axhline(edge, color=INK, linewidth=1)
         if columns_too:
             axes.axvline(edge, color=INK, linewidth=1)

@@ -2,12 +2,9 @@
 
 import numpy as np
 import polars as pl
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from .grids import Groups, heat_map, mark_groups
-
-SHARES = LinearSegmentedColormap.from_list("missing", ["#e8eef4", "#6baed6", "#08407a"])
+from .grids import BLUES, Groups, heat_map, mark_groups
 
 
 def missingness_map(missingness: pl.DataFrame, groups: Groups | None = None) -> Figure:
@@ -32,7 +29,7 @@ def missingness_map(missingness: pl.DataFrame, groups: Groups | None = None) -> 
     variables = list(dict.fromkeys(missingness["variable"]))
     share = {(s, v): value for s, v, value in missingness.select("study", "variable", "share").iter_rows()}
     percent = 100 * np.array([[share.get((s, v)) for v in variables] for s in studies], dtype=float, ndmin=2)
-    figure, axes = heat_map(percent, studies, variables, SHARES, "Missing (%); a cross is all", (0, 100))
+    figure, axes = heat_map(percent, studies, variables, BLUES, "Missing (%); a cross is all", (0, 100))
     rows, columns = np.nonzero(percent == 100)
     axes.scatter(columns + 0.5, rows + 0.5, marker="x", s=18, linewidths=0.9, color="white")
     if groups:
