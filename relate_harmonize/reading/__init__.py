@@ -3,6 +3,7 @@
 from .inferring import read_table
 from .sources import SUFFIXES, open_source, read_labelled, read_sheets
 from .table import LabelledTable, SourceTable
+from .writing import write_table
 
 __all__ = [
     "SUFFIXES",
@@ -12,4 +13,5 @@ __all__ = [
     "read_labelled",
     "read_sheets",
     "read_table",
+    "write_table",
 ]

@@ -16,6 +16,7 @@ from ..support.errors import HarmonizeError
 from .layout import SAMPLE_ROWS, Layout, find_layout, refuse_footer
 from .numbers import decimal_mark, tidy, with_points
 from .records import parse, regular_rows, rewritten
+from .spreadsheets import unshielded
 from .table import LabelledTable, SourceTable, numbered
 
 SAMPLE_BYTES = 1 << 18
@@ -43,7 +44,7 @@ class DelimitedTable(SourceTable):
         if not _is_ascii(data):
             from charset_normalizer import from_bytes
 
-            # A few accents cannot tell one Windows code page from another, so only the Western one is offered.
+            # A few accents cannot tell Windows code pages apart, so only the Western one is offered.
             found = from_bytes(
                 data, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1
             ).best()
@@ -92,7 +93,7 @@ class DelimitedTable(SourceTable):
         marks = {b" ", b"\t", b'"', b"'", b",", b"\0"} - {separator.encode()}
         if not (points_are_decimal and data.isascii()) or any(data.find(m, first) >= 0 for m in marks):
             text = [name for name, dtype in frame.schema.items() if dtype == pl.String]
-            frame = frame.with_columns(tidy(pl.selectors.string()))
+            frame = frame.with_columns(unshielded(tidy(pl.selectors.string())))
             if rewrite:
                 frame = frame.with_columns(
                     with_points(frame[name], mark, self.origin, points_are_decimal) for name in text

@@ -11,7 +11,7 @@ import polars as pl
 from .delimited import DelimitedTable
 from .table import Codebook
 
-CODEBOOK_COLUMNS = ["variable", "label", "type", "unit", "min", "max", "codes"]
+CODEBOOK_COLUMNS = ["variable", "label", "type", "unit", "min", "max", "codes", "note"]
 YES_NO = {"yesno": "1, Yes | 0, No", "truefalse": "1, True | 0, False"}
 CHOICES = ("radio", "dropdown", "checkbox")
 
@@ -83,7 +83,7 @@ class Datadic(Dictionary):
 
 
 class OwnCodebook(Dictionary):
-    signature = re.compile(r"\W*" + r"\W+".join(CODEBOOK_COLUMNS))
+    signature = re.compile(r"\W+".join(CODEBOOK_COLUMNS))
 
     def describe(self, origin: str, header: Sequence[str]) -> Codebook | None:
         if self.path.name != codebook_path(Path(origin)).name:
@@ -100,19 +100,21 @@ def codebook_path(path: Path) -> Path:
 
 
 def find_dictionaries(folder: Path) -> list[Dictionary]:
-    """The dictionaries in a folder, known by their header, since people rename them."""
-    found: list[Dictionary] = []
-    for path in sorted(folder.glob("*.[cC][sS][vV]")):
-        try:
-            with path.open("rb") as file:
-                head = file.read(1024)
-        except OSError:
-            continue  # Whoever reads that file as a table is told why it cannot be read.
-        # The signatures are ASCII, so dropping every other byte does for any encoding.
-        text = re.sub(rb"[^\n -~]", b"", head.replace(b"\t", b",")).decode().lower()
-        lines = [line.lstrip('" ') for line in text.split("\n")[:5]]
-        found += [k(path) for k in (Redcap, Datadic, OwnCodebook) if any(map(k.signature.match, lines))]
-    return found
+    return [found for path in sorted(folder.glob("*.[cC][sS][vV]")) if (found := read_dictionary(path))]
+
+
+def read_dictionary(path: Path) -> Dictionary | None:
+    """The dictionary that a file is, known by its header, since people rename them."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(1024)
+    except OSError:
+        return None  # Whoever reads that file as a table is told why it cannot be read.
+    # The signatures are ASCII, so dropping every other byte does for any encoding.
+    text = re.sub(rb"[^\n -~]", b"", head.replace(b"\t", b",")).decode().lower()
+    lines = [line.lstrip('" ') for line in text.split("\n")[:5]]
+    kinds = (kind for kind in (Redcap, Datadic, OwnCodebook) if any(map(kind.signature.match, lines)))
+    return next((kind(path) for kind in kinds), None)
 
 
 def _pairs(text: str, between: str, within: str) -> dict[str, str]:

@@ -66,7 +66,7 @@ def _header_row(rows: Sequence[Row]) -> int:
     among_data = False
     for k in range(top + 1, min(top + MOST_TITLE_ROWS, len(rows) - 1)):
         among_data = filled[k - 1] > 0 and (
-            among_data or _has_figure(rows[k - 1]) and 2 * filled[k - 1] > widest
+            among_data or (_has_figure(rows[k - 1]) and 2 * filled[k - 1] > widest)
         )
         if among_data or _has_figure(rows[k]):
             continue
