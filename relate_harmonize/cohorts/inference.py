@@ -7,11 +7,11 @@ from dataclasses import replace
 import polars as pl
 
 from ..support.errors import HarmonizeError
-from .rates import PERSON, rate_of_change
-from .table import natural_key
+from .lists import MISSING_MARKS, natural_key
+from .rates import PERSON, Timeline
+from .status import observed_or_missing
 from .variable import Variable
 
-MISSING_MARKS = ["", "?", ".", "na", "n/a", "nan", "null"]
 FEW_LEVELS = 20
 PEOPLE_TO_SHOW_CONSTANCY = 5
 ID_NAME = re.compile(
@@ -71,9 +71,7 @@ def _text_variable(text: pl.Series, categorical: bool) -> Variable:
     return Variable(text.name, "nominal", levels=tuple(sorted(levels, key=natural_key)))
 
 
-def with_structure(
-    frame: pl.DataFrame, variables: Sequence[Variable], categorical: Sequence[str]
-) -> dict[str, Variable]:
+def with_structure(frame: pl.DataFrame, variables: Sequence[Variable]) -> dict[str, Variable]:
     """Mark the variables that never change within a person, and the rate columns."""
     found = {variable.name: variable for variable in variables}
     if "participant" not in frame:
@@ -94,6 +92,6 @@ def with_structure(
 def _is_rate(frame: pl.DataFrame, rate: Variable, source: Variable) -> bool:
     if "months" not in frame or rate.type != "continuous" or not source.is_number:
         return False
-    columns = frame[[*PERSON, "months"]].with_columns(value=frame[source.name])
-    gap = (columns.select(rate_of_change(pl.col("value"))).to_series() - frame[rate.name]).abs().drop_nulls()
+    computed, _ = Timeline(frame).rate(frame[source.name], observed_or_missing(frame[source.name]))
+    gap = (computed - frame[rate.name]).abs().drop_nulls()
     return gap.len() > 0 and (gap < 1e-3).sum() > 0.8 * gap.len()

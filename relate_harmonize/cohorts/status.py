@@ -29,15 +29,35 @@ GAPS = [Status.MISSING.value, Status.NOT_COLLECTED.value, Status.INVALID.value, 
 
 CENSORED = [Status.CENSORED_BELOW.value, Status.CENSORED_ABOVE.value]
 
+_BY_EMPTINESS = pl.Series([Status.OBSERVED.value, Status.MISSING.value], dtype=STATUS)
+
+
+def filled(status: Status, height: int) -> pl.Series:
+    return pl.Series([status.value], dtype=STATUS).new_from_index(0, height)
+
+
+def observed_or_missing(values: pl.Series) -> pl.Series:
+    if not values.has_nulls():
+        return _BY_EMPTINESS.new_from_index(0, values.len())
+    return _BY_EMPTINESS.gather(values.is_null().cast(pl.UInt32))
+
+
+def marked(status: pl.Series, where: pl.Series, mark: Status) -> pl.Series:
+    """`status`, with `mark` where `where` is true."""
+    return filled(mark, status.len()).zip_with(where.fill_null(False), status).alias(status.name)
+
+
+def emptied(values: pl.Series, where: pl.Series) -> pl.Series:
+    return values.clear(1).zip_with(where.fill_null(False), values)
+
 
 def plain_status(frame: pl.DataFrame) -> pl.DataFrame:
     """The status of a table with no history: a study with no value of a variable did not collect it."""
-    return frame.select(
-        pl.when(pl.col(name).is_not_null())
-        .then(Status.OBSERVED.lit)
-        .when(pl.col(name).is_not_null().any().over("study"))
-        .then(Status.MISSING.lit)
-        .otherwise(Status.NOT_COLLECTED.lit)
-        .alias(name)
-        for name in frame.columns
-    )
+    study = frame["study"].cast(pl.Enum(frame["study"].unique())).to_physical()
+    gappy = [column.name for column in frame if column.has_nulls()]
+    collected = frame.group_by(study).agg(pl.col(gappy).count() > 0).sort("study") if gappy else frame.clear()
+    status = {column.name: observed_or_missing(column) for column in frame}
+    for name in gappy:
+        if not collected[name].all():
+            status[name] = marked(status[name], ~collected[name].gather(study), Status.NOT_COLLECTED)
+    return pl.DataFrame(status)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,8 +12,11 @@ import polars as pl
 
 from ..support.display import Summarized, Summary
 from ..support.errors import HarmonizeError, require_known
+from .derived import holds
+from .formulas import evaluate
+from .lists import natural_key
 from .status import GAPS, Status
-from .variable import KEYS, Variable
+from .variable import KEYS, Variable, kept_variables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,7 +82,8 @@ class Cohorts(Summarized):
         categorical : list of str
             Columns of codes that are categories.
         variables : table, optional
-            Declarations, as in the map's `variables` table. Other columns' types are inferred.
+            Declarations, as in the map's `variables` table: a frame, a list of dicts, or `Variable`s. Other
+            columns' types are inferred. A variable with a formula needs no column.
 
         Examples
         --------
@@ -162,12 +165,18 @@ class Cohorts(Summarized):
         variables = self.variables if variables is None else variables
         return Cohorts(frame, status, variables, (*self.steps, step), self)
 
-    def filter(self, keep: pl.Expr | pl.Series | np.ndarray) -> Cohorts:
-        """The rows where `keep` is true."""
-        mask = self.frame.with_columns(study=keep if isinstance(keep, pl.Expr) else pl.Series(keep))["study"]
+    def filter(self, keep: str | pl.Expr | pl.Series | np.ndarray) -> Cohorts:
+        """The rows where `keep` is true: an expression, a mask, or SQL such as `age >= 60 AND sex = 'Male'`."""
+        condition = {"where": keep} if isinstance(keep, str) else {}
+        if isinstance(keep, str):
+            mask = holds(keep, self.frame, self.status)
+        else:
+            mask = evaluate(self.frame, keep) if isinstance(keep, pl.Expr) else pl.Series(keep)
+        if mask.dtype != pl.Boolean or mask.len() != self.frame.height:
+            raise HarmonizeError("The filter must be true or false for each row. Give a condition.")
         if not mask.any():
             raise HarmonizeError("The filter keeps no row. Loosen its condition.")
-        step = Step("filter", {"rows_before": self.frame.height, "rows_after": int(mask.sum())})
+        step = Step("filter", {**condition, "rows_before": self.frame.height, "rows_after": int(mask.sum())})
         return self.after(step, self.frame.filter(mask), self.status.filter(mask))
 
     def select(self, names: Iterable[str]) -> Cohorts:
@@ -175,13 +184,18 @@ class Cohorts(Summarized):
         names = [name for name in dict.fromkeys(names) if name not in KEYS]
         require_known(names, self.variables, "variable")
         columns = [*self.keys, *names]
-        kept = {name: self.variables[name] for name in names}
+        kept = kept_variables(self.variables, names)
         return self.after(
             Step("select", {"variables": names}), self.frame[columns], self.status[columns], kept
         )
 
     def to_pandas(self) -> pd.DataFrame:
-        return self.frame.to_pandas()
+        """The frame in pandas, where only ordinal variables are ordered categoricals."""
+        df = self.frame.to_pandas()
+        for name, variable in self.variables.items():
+            if isinstance(self.frame[name].dtype, pl.Enum):
+                df[name] = df[name].cat.set_categories(variable.levels, ordered=variable.type == "ordinal")
+        return df
 
     def summary(self) -> Summary:
         absent = self.missingness.filter(pl.col("share") == 1).group_by("study").agg(lacks=pl.col("variable"))
@@ -197,10 +211,6 @@ class Cohorts(Summarized):
             f"{self.frame.height:,} visits, {len(self.variables)} variables"
         )
         return Summary(title, tables={"Studies": studies})
-
-
-def natural_key(name: str) -> tuple[list[Any], str]:
-    return [int(part) if k % 2 else part.casefold() for k, part in enumerate(re.split(r"(\d+)", name))], name
 
 
 def require_cohorts(value: object, caller: str) -> None:

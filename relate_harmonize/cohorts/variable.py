@@ -1,16 +1,27 @@
 """A harmonized variable: its type, the values that it can take, and what it is derived from."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
-KEYS = ("study", "participant", "visit", "date", "months")
+from .lists import Level
+from .syntax import parse_formula
+
+KEY_DTYPES: dict[str, pl.DataType] = {
+    "study": pl.String(),
+    "participant": pl.String(),
+    "visit": pl.String(),
+    "date": pl.Date(),
+    "months": pl.Float64(),
+}
+KEYS = tuple(KEY_DTYPES)
+# Arithmetic may leave a value this far from the limit, level or whole number that it stands for.
+ROUNDING = 1e-9
 
 Type = Literal["continuous", "integer", "ordinal", "nominal", "date", "text"]
-Level = str | int | float
 
 
 @dataclass(frozen=True)
@@ -19,7 +30,7 @@ class Variable:
 
     `levels` are all numbers or all text. Categories with numbered levels stay numbers in the table, and
     those with text levels are a polars Enum. A rate column has `rate_of`. `derived_from` names the
-    variables and keys that a formula or a rate reads.
+    variables and keys that a formula or a rate reads. A date's `min` and `max` are days since 1970.
     """
 
     name: str
@@ -46,6 +57,18 @@ class Variable:
         return self.type in ("ordinal", "nominal")
 
     @property
+    def holds_numbers(self) -> bool:
+        return self.is_number or (bool(self.levels) and not isinstance(self.levels[0], str))
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.type == "integer" or bool(self.levels) or self.min is not None or self.max is not None
+
+    @property
+    def lacks_levels(self) -> bool:
+        return self.is_category and not self.levels
+
+    @property
     def is_modelled(self) -> bool:
         """Whether it may predict and be filled. Dates, free text and carried columns only pass through."""
         return (self.is_number or self.is_category) and self.role is None
@@ -59,6 +82,26 @@ class Variable:
         if not self.levels or isinstance(self.levels[0], str):
             return pl.Enum([str(level) for level in self.levels])
         return pl.Int64() if all(float(level).is_integer() for level in self.levels) else pl.Float64()
+
+    def allows(self, numbers: pl.Series) -> pl.Series:
+        """Whether each Float64 is in range, whole if it must be, and a level if there are any."""
+        numbers = numbers.round(9) if self.levels or self.type == "integer" else numbers
+        low = -1e308 if self.min is None else self.min - ROUNDING
+        high = 1e308 if self.max is None else self.max + ROUNDING
+        allowed = (numbers >= low) & (numbers <= high)
+        if self.type == "integer":
+            allowed &= (numbers == numbers.floor()) & (numbers.abs() <= 2.0**53)
+        if self.levels:
+            allowed &= numbers.is_in([round(float(level), 9) for level in self.levels])
+        return allowed
+
+    def from_numbers(self, numbers: pl.Series) -> pl.Series:
+        """Allowed Float64s in the variable's dtype, rid of rounding error at levels and limits."""
+        if self.dtype != pl.Float64:
+            return numbers.round().cast(pl.Int64).cast(self.dtype)
+        if self.levels:
+            return numbers.round(9).replace({round(float(level), 9): level for level in self.levels})
+        return numbers if self.min is None and self.max is None else numbers.clip(self.min, self.max)
 
     def encode(self, column: pl.Series) -> np.ndarray:
         """Floats with NaN for empty cells. A category becomes the position of its level."""
@@ -88,3 +131,17 @@ def ancestors(name: str, variables: Mapping[str, Variable]) -> set[str]:
         found |= new
         waiting += new
     return found
+
+
+def kept_variables(variables: Mapping[str, Variable], names: Iterable[str]) -> dict[str, Variable]:
+    """These variables alone. One whose formula or condition reads a dropped variable stands by its values."""
+    kept = {name: variables[name] for name in names}
+    available = {name.casefold() for name in (*kept, *KEYS)}
+
+    def if_computable(text: str | None) -> str | None:
+        return text if text and {n.casefold() for n in parse_formula(text).columns} <= available else None
+
+    return {
+        name: replace(v, formula=if_computable(v.formula), applies=if_computable(v.applies))
+        for name, v in kept.items()
+    }

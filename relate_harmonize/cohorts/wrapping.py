@@ -1,15 +1,18 @@
 """From a caller's frame to the parts of `Cohorts`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from ..support.errors import HarmonizeError, require_known
+from .cells import Cells, as_text, conform, describe_fault
+from .declaring import VARIABLE_COLUMNS, Row, as_row, declare
+from .derived import Derivation
 from .inference import infer_variable, with_structure
-from .rates import months_since_first
-from .status import plain_status
-from .variable import KEYS, Variable
+from .rates import PERSON, months_since_first
+from .status import Status, marked, plain_status
+from .variable import KEYS, Variable, kept_variables
 
 
 def to_polars(df: Any) -> pl.DataFrame:
@@ -26,17 +29,17 @@ def to_polars(df: Any) -> pl.DataFrame:
             raise HarmonizeError(
                 f"Two columns are named {df.columns[df.columns.duplicated()][0]!r}. Rename one."
             )
-        mixed = [name for name in df if pd.api.types.infer_dtype(df[name]) in ("mixed", "mixed-integer")]
+        mixed = [name for name in df if _is_mixed(df[name])]
         df = pl.from_pandas(df.astype(dict.fromkeys(mixed, "string")))
     return df.with_columns(pl.selectors.float().fill_nan(None))
 
 
-def as_text(column: pl.Series) -> pl.Series:
-    """Ids and codes as text, with the number 1.0 written 1."""
-    text = column.cast(pl.String)
-    return (
-        text.str.strip_suffix(".0") if column.dtype.is_float() else text.str.strip_chars().replace("", None)
-    )
+def _is_mixed(column: Any) -> bool:
+    """Whether Arrow has no type for a pandas column, as for numbers among words or the bins of `pd.cut`."""
+    from pandas.api.types import infer_dtype
+
+    values = column.cat.categories if column.dtype.name == "category" else column
+    return infer_dtype(values) in ("mixed", "mixed-integer", "interval")
 
 
 def wrap(
@@ -54,10 +57,103 @@ def wrap(
     require_known([*filter(None, (study, participant, time)), *categorical], frame.columns, "column")
     _refuse_infinity(frame)
     frame = _with_keys(frame, study, participant, time)
-    inferred = [infer_variable(c, c.name in categorical) for c in frame if c.name not in KEYS]
-    frame = pl.DataFrame([*(frame[key] for key in KEYS if key in frame), *(column for _, column in inferred)])
-    declared = with_structure(frame, [variable for variable, _ in inferred], categorical)
-    return frame, plain_status(frame), declared
+    rows = _declarations(variables)
+    named = {row.get("name") for row in rows.values()}
+    categories = _pandas_categories(df)
+    inferred = [
+        (categories[c.name], conform(c, categories[c.name]).values.alias(c.name))
+        if c.name in categories
+        else infer_variable(c, c.name in categorical)
+        for c in frame
+        if c.name not in KEYS and c.name not in named
+    ]
+    order = [*(key for key in KEYS if key in frame), *(name for name in frame.columns if name not in KEYS)]
+    frame = frame.with_columns(column for _, column in inferred)[order]
+    found = with_structure(frame, [variable for variable, _ in inferred])
+    return _with_declared(frame, found, rows) if rows else (frame, plain_status(frame), found)
+
+
+def _pandas_categories(df: Any) -> dict[str, Variable]:
+    """pandas knows a category's levels and whether they have an order; polars would forget."""
+    found = {}
+    for name, dtype in df.dtypes.items() if hasattr(df, "iloc") else ():
+        if dtype.name == "category" and len(dtype.categories):
+            numbered = dtype.categories.dtype.kind in "iuf"
+            levels = tuple(dtype.categories.tolist() if numbered else map(str, dtype.categories))
+            found[str(name)] = Variable(str(name), "ordinal" if dtype.ordered else "nominal", levels=levels)
+    return found
+
+
+def _declarations(variables: Any) -> dict[int, Row]:
+    """The rows of `variables=` as text, by their number from 1."""
+    if variables is None:
+        return {}
+    if isinstance(variables, Mapping):
+        given = list(variables.values())
+        variables = (
+            given if all(isinstance(v, Variable) for v in given) else pl.DataFrame(variables, strict=False)
+        )
+    listed = variables if isinstance(variables, list | tuple) else to_polars(variables).to_dicts()
+    # A rate column is made again from its source's declaration.
+    rows = [as_row(item) for item in listed if not (isinstance(item, Variable) and item.rate_of)]
+    headers = (header for row in rows for header in row if not header.startswith("x_"))
+    require_known(headers, VARIABLE_COLUMNS, "column of variables named")
+    return {number: row for number, row in enumerate(rows, 1) if any(row.values())}
+
+
+def _with_declared(
+    frame: pl.DataFrame, inferred: dict[str, Variable], rows: dict[int, Row]
+) -> tuple[pl.DataFrame, pl.DataFrame, dict[str, Variable]]:
+    declared, flaws = declare(rows, {name: variable.dtype for name, variable in inferred.items()})
+    if flaws:
+        raise HarmonizeError("\n".join(f"variables, row {f.row}, {f.column}: {f.message}" for f in flaws))
+    require_known((n for n, v in declared.items() if not (v.formula or v.rate_of)), frame.columns, "column")
+    frame = frame.with_columns(pl.lit(None).alias(name) for name in declared if name not in frame)
+    read = {name: _declared_cells(frame, variable) for name, variable in declared.items()}
+    frame = frame.with_columns(cells.values.alias(name) for name, cells in read.items())
+    status = plain_status(frame)
+    status = status.with_columns(
+        cells.status.zip_with(cells.values.is_not_null(), status[name]).alias(name)
+        for name, cells in read.items()
+    )
+    table = Derivation(frame, status)
+    variables = table.complete(
+        {name: declared.get(name) or inferred[name] for name in frame.columns if name not in KEYS}
+    )
+    for name, results in table.rejected.items():
+        if results.len():
+            raise HarmonizeError(
+                f"The formula of {name!r} gives {results[0]} and {results.len() - 1} more values that the variable "
+                "cannot take. Correct the formula, or the type, range or levels."
+            )
+    variables = kept_variables(variables, (name for name, v in variables.items() if v.role != "helper"))
+    columns = [name for name in frame.columns if name in KEYS or name in variables]
+    return table.frame[columns], table.status[columns], variables
+
+
+def _declared_cells(frame: pl.DataFrame, variable: Variable) -> Cells:
+    column = frame[variable.name]
+    cells = conform(column, variable)
+    for fault, where in cells.faults.items():
+        raise HarmonizeError(
+            f"In column {column.name!r}, {where.sum():,} values {describe_fault(fault, variable)}, such as "
+            f"{column.filter(where)[0]!r} in row {where.arg_true()[0] + 1}. Correct them or the declaration."
+        )
+    if variable.scope == "visit" or "participant" not in frame:
+        return cells
+    value = pl.col("value")
+    people = frame.select(*PERSON, value=cells.values).with_row_index("row")
+    people = people.select(
+        first=pl.col("row").filter(value.is_not_null()).first().over(PERSON),
+        differs=value.drop_nulls().n_unique().over(PERSON) > 1,
+    )
+    if people["differs"].any():
+        raise HarmonizeError(
+            f"Column {column.name!r} differs between the visits of the person in row "
+            f"{people['differs'].arg_true()[0] + 1}. Correct it, or give it the scope visit."
+        )
+    shared = cells.gather(people["first"])
+    return Cells(shared.values, marked(shared.status, cells.values.is_null(), Status.CARRIED))
 
 
 def _refuse_infinity(frame: pl.DataFrame) -> None:
