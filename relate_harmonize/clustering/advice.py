@@ -29,7 +29,7 @@ def _choice(related: Related) -> list[str]:
     if len(related.groups) == 1:
         lenient = (related.tests["verdict"] == NEGLIGIBLE).any()
         return [
-            f"No difference {'passes the tolerance' if lenient else 'was found'}: impute with all studies pooled."
+            f"No difference {'passes the tolerance' if lenient else 'was found'}: pool all studies to impute."
         ]
     notes = []
     apart = related.tests.filter(step="final", verdict=DIFFERENT).sort("effect", maintain_order=True)
