@@ -1,6 +1,7 @@
 """The error for bad input, and the wording that its messages share."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from rapidfuzz import fuzz, process, utils
 
@@ -37,3 +38,9 @@ def require_count(value: object, name: str, least: int = 1) -> None:
     """Refuse a setting that is not a whole number of at least `least`."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise HarmonizeError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+
+
+def as_list(value: Any) -> list[Any]:
+    """One name or number, or several, as a list without repeats."""
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return list(dict.fromkeys(value)) if several else [value]
