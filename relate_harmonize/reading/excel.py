@@ -107,7 +107,7 @@ class SheetTable(SourceTable):
             for name, k in layout.positions(columns).items()
         )
         if rewrite:
-            frame = pl.DataFrame(self._with_points(column) for column in frame)
+            frame = self._with_points(frame, keep)
             frame = frame.with_columns(pl.all().str.replace(STORED_DATE, "$1"))
         return LabelledTable(frame, rows, self.origin, units=layout.units)
 
@@ -117,10 +117,17 @@ class SheetTable(SourceTable):
         cells = [cell for row in self._sample for cell in row if "," in cell]
         return self.decimal or decimal_mark(pl.Series(cells, dtype=pl.String))
 
-    def _with_points(self, column: pl.Series) -> pl.Series:
-        typed = column.cast(pl.Float64, strict=False).is_null()
-        text = with_points(column.set(~typed, None), self._typed_mark, self.origin, points_are_decimal=True)
-        return text.zip_with(typed, column)
+    def _with_points(self, frame: pl.DataFrame, keep: pl.Series) -> pl.DataFrame:
+        """Rewrite the numbers that were stored as text."""
+        mark = self._typed_mark
+        # Only a stored number can be read as a truth value, which tells it from the text `1.200`.
+        stored = self._load("boolean").to_polars().filter(keep) if mark == "," else None
+        for name, k in self._layout.positions(frame.columns).items():
+            column = frame[name]
+            is_text = (column.cast(pl.Float64, strict=False) if stored is None else stored[:, k]).is_null()
+            text = with_points(column.set(~is_text, None), mark, self.origin, points_are_decimal=mark != ",")
+            frame = frame.with_columns(text.zip_with(is_text, column))
+        return frame
 
     def _formula_cells(self) -> list[tuple[int, str]]:
         """The row and column of each formula, of which the reading library shows only the result."""

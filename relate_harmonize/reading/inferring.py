@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from ..cohorts.inference import MISSING_MARKS
+from ..cohorts.dates import AmbiguousDates, read_dates
+from ..cohorts.inference import ID_NAME
+from ..cohorts.lists import MISSING_MARKS
 from ..support.files import PathLike
 from .delimited import DelimitedTable
 from .excel import SheetTable
@@ -12,7 +14,8 @@ from .sources import open_table
 
 PROBE_ROWS = 200
 # Ids and codes that a number would change: leading zeros, or more digits than a float holds.
-CODE = r"^[+-]?(0\d|\d{16,}$)"
+CODE = r"^(0\d|-?\d{16,}$)"
+FULL_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\w{1,9}[-/. ]+\w{1,9}[-/., ]+\d{4}|\d\d?[A-Za-z]{3}\d{4})$"
 
 
 def read_table(
@@ -21,7 +24,7 @@ def read_table(
     """Read a CSV, Excel, Parquet, SPSS, Stata or SAS file.
 
     A column of text becomes numbers or dates only if every value is one, with `NA`, `?` and `.` as gaps.
-    Codes with leading zeros stay text, and so do dates that are not written year first. User-missing codes
+    Codes with leading zeros stay text, and so do dates that can be read two ways. User-missing codes
     are null. `reading.read_labelled` also gives the labels.
 
     Parameters
@@ -48,25 +51,44 @@ def read_table(
 
 def typed(text: pl.Series) -> pl.Series:
     """Text as whole numbers, numbers or dates, if that loses nothing."""
-    probe = (
-        text.drop_nulls().head(PROBE_ROWS) if text.head(PROBE_ROWS).count() == 0 else text.head(PROBE_ROWS)
-    )
-    for dtype in (pl.Int64(), pl.Float64(), pl.Date(), pl.Datetime()):
-        if _cast(probe, dtype) is not None and (column := _cast(text, dtype)) is not None:
+    probe = (text if text.head(PROBE_ROWS).count() else text.drop_nulls()).head(PROBE_ROWS)
+    # As a float, the id 1.10 would become the id 1.1.
+    readers = [_whole] if ID_NAME.search(text.name) else [_whole, _fractional, _dates, _times]
+    for read in readers:
+        if _loses_nothing(probe, read(probe)) and _loses_nothing(text, column := read(text)):
             return column if column.count() else text
     return text
 
 
-def _cast(text: pl.Series, dtype: pl.DataType) -> pl.Series | None:
-    if dtype.is_numeric():
-        column = text.cast(dtype, strict=False)
-        column = column.fill_nan(None) if dtype.is_float() else column
-    else:
-        spelling = "%Y-%m-%d" if dtype == pl.Date else "%Y-%m-%d %H:%M:%S%.f"
-        dated = text.set(~text.str.contains(r"^\d{4}-"), None)
-        column = dated.str.strptime(dtype, spelling, strict=False)  # type: ignore[arg-type]
+def _whole(text: pl.Series) -> pl.Series:
+    return text.cast(pl.Int64, strict=False)
+
+
+def _fractional(text: pl.Series) -> pl.Series:
+    return text.cast(pl.Float64, strict=False).fill_nan(None)
+
+
+def _dates(text: pl.Series) -> pl.Series:
+    distinct = text.drop_nulls().unique()
+    complete = distinct.filter(distinct.str.contains(FULL_DATE))
+    try:
+        return text.replace_strict(complete, read_dates(complete), default=None, return_dtype=pl.Date)
+    except AmbiguousDates:
+        return text.clear(text.len()).cast(pl.Date)
+
+
+def _times(text: pl.Series) -> pl.Series:
+    spelled = text.str.replace(r"^(\d{4}-\d\d-\d\d)$", "$1 00:00:00").str.replace("T", " ", literal=True)
+    spelled = spelled.set(~spelled.str.contains(r"^\d{4}-"), None)
+    return spelled.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+
+
+def _loses_nothing(text: pl.Series, column: pl.Series) -> bool:
     if column.null_count() > text.null_count():
         unread = text.filter(column.is_null()).drop_nulls().unique()
         if not unread.str.to_lowercase().is_in(MISSING_MARKS).all():
-            return None
-    return None if dtype.is_numeric() and text.str.contains(CODE).any() else column
+            return False
+    if not column.dtype.is_numeric():
+        return True
+    # The pattern is slow, so it sees only the cells that could match.
+    return not text.filter(text.str.starts_with("0") | (column.abs() >= 10**15)).str.contains(CODE).any()

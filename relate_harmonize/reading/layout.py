@@ -54,7 +54,11 @@ def find_layout(rows: Sequence[Row], origin: str) -> Layout:
     ]
     if not _is_units_row(body):
         return Layout(top + 1, names, {})
-    units = {name: unit.strip("()[]") for name, unit in zip(names, body[0], strict=False) if name and unit}
+    units = {
+        name: unit.strip("()[]")
+        for name, unit in zip(names, body[0], strict=False)
+        if name and unit.strip("-")
+    }
     return Layout(top + 2, names, units)
 
 
@@ -88,6 +92,8 @@ def _heads_figures(row: Row, below: Sequence[Row]) -> bool:
 def _is_units_row(body: Sequence[Row]) -> bool:
     if len(body) < 2 or _has_figure(body[0]):
         return False
+    if {*body[0]} == {"", "-"}:
+        return True
     below = [(k, unit) for k, unit in enumerate(body[0]) if UNIT.fullmatch(unit)]
     values = [(unit, row[k]) for k, unit in below for row in body[1:] if k < len(row)]
     return any(FIGURE.fullmatch(cell) for _, cell in values) and all(unit != cell for unit, cell in values)

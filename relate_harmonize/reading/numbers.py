@@ -42,7 +42,7 @@ def decimal_mark(cells: pl.Series) -> str | None:
 
 
 def with_points(cells: pl.Series, mark: str | None, origin: str, points_are_decimal: bool) -> pl.Series:
-    """Rewrite one column. A cell such as `1,500` follows the rest of its column, or else the file's `mark`."""
+    """Rewrite one column. A cell such as `1,500` follows its column, or else the file's `mark`."""
     telling = r",\d" if points_are_decimal else r"[.,]\d"
     if not cells.str.contains(rf"{telling}|\d{SPACING}\d{{3}}").any():
         return cells
@@ -54,9 +54,9 @@ def with_points(cells: pl.Series, mark: str | None, origin: str, points_are_deci
     either = point & comma & cell.str.contains(telling)
     if mark is None and (unclear := readings.filter(either)["cell"]).len():
         raise HarmonizeError(
-            f"Column {cells.name!r} of {origin} holds {unclear.min()!r}, and nothing in the file shows whether "
-            "that mark is a decimal or a thousands mark. Save the file without thousands marks and with commas "
-            "between fields, or read it with rh.read_table(path, decimal='.') or decimal=','."
+            f"Column {cells.name!r} of {origin} holds {unclear.min()!r}, and nothing in the file shows "
+            "whether that is a decimal or a thousands mark. Save the file without thousands marks and with "
+            "commas between fields, or read it with rh.read_table(path, decimal='.') or decimal=','."
         )
     bare = cell.str.replace_all(SPACING, "")
     rewritten = (

@@ -57,7 +57,7 @@ def open_source(source: Any) -> dict[str, SourceTable]:
         tables = {"table": FrameTable("table", source)}
     else:
         raise HarmonizeError(
-            f"A study's source is a file, a folder, a data frame or a dict of those, not a {type(source).__name__}."
+            f"A source is a file, a folder, a data frame or a dict of those, not a {type(source).__name__}."
         )
     if not tables:
         raise HarmonizeError(f"{source} holds no table. Tables are files that end in {', '.join(SUFFIXES)}.")

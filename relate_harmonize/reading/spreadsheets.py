@@ -29,7 +29,7 @@ def write_csv(frame: pl.DataFrame, path: Path, separator: str = ",") -> None:
     text = frame.select(pl.selectors.string(include_categorical=True) | pl.selectors.enum()).cast(pl.String)
     frame = frame.with_columns(map(shielded, text))
     frame.columns = shielded(pl.Series(frame.columns)).to_list()
-    # Without the byte-order mark Excel garbles accents; with it, R garbles the first name. So only when needed.
+    # Excel needs a byte-order mark to show accents, but R can garble the first name after one.
     accents = any(column.str.contains(r"[^\x00-\x7f]").any() for column in [*text, pl.Series(frame.columns)])
     frame.write_csv(path, separator=separator, include_bom=accents, datetime_format="%Y-%m-%d %H:%M:%S%.f")
 

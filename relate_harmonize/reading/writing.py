@@ -151,7 +151,7 @@ def _flat(frame: pl.DataFrame, target: Path) -> pl.DataFrame:
             column = column.cast(pl.List(pl.String)).list.join("; ")
         elif dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
             raise HarmonizeError(
-                f"Column {column.name!r} holds {dtype}, which {target.name} cannot. Drop it, or write Parquet."
+                f"Column {column.name!r} holds {dtype}, unlike any {target.suffix} column. Write Parquet."
             )
         elif dtype in (pl.Null, pl.Categorical, pl.Time):
             column = column.cast(pl.String)
