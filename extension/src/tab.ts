@@ -60,7 +60,7 @@ export class WorkbenchTab extends MainAreaWidget<SimplifiedOutputArea> {
   /** A kernel that already holds this Workbench shows it again; a new one recovers its project. */
   private async display(): Promise<void> {
     const outputs = this.content.model;
-    const future = this.call('show', this.place.id, this.place.file);
+    const future = this.call('show');
     if (future) {
       future.onIOPub = ({ header, content }) => {
         if (['display_data', 'error'].includes(header.msg_type)) {
@@ -84,9 +84,9 @@ export class WorkbenchTab extends MainAreaWidget<SimplifiedOutputArea> {
     }
   }
 
-  private call(name: string, ...texts: string[]) {
+  private call(name: string) {
     // A JSON string is also a Python string, so a file's name cannot become code.
-    const literals = texts.map(text => JSON.stringify(text)).join(', ');
+    const literals = [this.place.id, this.place.file].map(text => JSON.stringify(text)).join(', ');
     const code = `from relate_harmonize.widgets import tab; tab.${name}(${literals})`;
     return this.session.session?.kernel?.requestExecute({ code, store_history: false });
   }
@@ -113,7 +113,7 @@ export class WorkbenchTab extends MainAreaWidget<SimplifiedOutputArea> {
       }
     }
     Signal.disconnectReceiver(this);
-    const forgotten = this.call('forget', this.place.id)?.done;
+    const forgotten = this.call('forget')?.done;
     this.dispose();
     try {
       await forgotten;
