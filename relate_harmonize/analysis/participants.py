@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from ..cohorts import Cohorts, Status
+from ..cohorts.status import emptied
 from ..support.errors import HarmonizeError, require_known
 
 FEWEST = 3
@@ -24,7 +25,7 @@ def grouping(cohorts: Cohorts, by: str) -> tuple[list[str], np.ndarray]:
         return cohorts.studies, cohorts.study_index
     require_known([by], ["study", *cohorts.variables], "variable")
     variable = cohorts.variables[by]
-    column = cohorts.frame[by].set(cohorts.status[by] == Status.IMPUTED.value, None)
+    column = emptied(cohorts.frame[by], cohorts.status[by] == Status.IMPUTED.value)
     levels = column.drop_nulls().unique().to_list()
     if not levels or (len(levels) > MOST_LEVELS and not variable.is_category):
         raise HarmonizeError(

@@ -1,0 +1,152 @@
+"""`Evaluation`: its tables, summary and figures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from ..cohorts import Cohorts
+from ..support.display import Summarized, Summary
+from .recommending import expected_coverage
+from .tables import CONDITIONS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SHOWN = ("mae", "nrmse", "correlation", "misclassification", "bias", "spread", "coverage")
+RELATIVE_ERROR = "Error relative to the donors' mean or commonest level"
+HIDDEN = "Hidden (%)"
+WORDING = {
+    "study": "{}",
+    "donors": "from {}",
+    "mechanism": "{}",
+    "strategy": "{}",
+    "hidden": "{} hidden",
+    "hidden_share": "{:.0%} hidden",
+    "donor_share": "{:.0%} of donors",
+    "size": "n = {:,}",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation(Summarized):
+    """How well hidden values were recovered. Every interval is a 95% interval.
+
+    Attributes
+    ----------
+    recommendation : tuple of str
+        Which strategy to use, and which variables not to impute.
+    verdicts : polars.DataFrame
+        A verdict and its reason for each variable, under the best strategy.
+    overall, ranks : polars.DataFrame
+        The strategies in order of relative error: over everything, and in each condition.
+    metrics : polars.DataFrame
+        A row per variable, condition, strategy and metric, with `estimate`, `ci_low` and `ci_high`.
+    relations : polars.DataFrame
+        The bias in the slope of each known relation.
+    """
+
+    cohorts: Cohorts
+    settings: Mapping[str, Any]
+    recommendation: tuple[str, ...]
+    verdicts: pl.DataFrame
+    overall: pl.DataFrame
+    ranks: pl.DataFrame
+    metrics: pl.DataFrame
+    relations: pl.DataFrame
+
+    def summary(self) -> Summary:
+        best = self.overall["strategy"][0]
+        tables = {"Variables": self.verdicts}
+        if self.overall.height > 1:
+            tables["Strategies"] = self.overall
+        tables[f"Accuracy of {best!r}, with 95% intervals"] = _wide(self.metrics.filter(strategy=best))
+        if self.relations.height:
+            tables["Bias in the slope of known relations"] = _varying_only(self.relations)
+        design = "across studies" if self.settings["design"] == "across" else "by mechanism of missingness"
+        title = f"Evaluation {design}: {self.settings['replicates']} replicates"
+        return Summary(title, [*self.recommendation, *self._reading_notes()], tables)
+
+    def _reading_notes(self) -> Iterator[str]:
+        if draws := self.settings["draws"]:
+            yield (
+                f"Bias, spread and coverage come from {draws} draws. Coverage is the share of true values "
+                f"within the draws' range; ideally it is {expected_coverage(draws):.2f}, and the spread is 1."
+            )
+            if any("missforest" in each.get("method", "") for each in self.settings["strategies"].values()):
+                yield "missForest makes no draws of its own: the default method draws for it."
+        if driver := self.settings.get("driver"):
+            yield f"Under MAR, rows with a high {driver} lose more values, and {driver} itself is kept."
+
+    def figures(self) -> dict[str, Figure]:
+        """The figures, by title."""
+        from ..figures.estimates import curve_plot, forest_plot, rank_plot
+
+        def plot(table: pl.DataFrame, label: str, reference: float | None) -> Figure:
+            if table["x"].n_unique() == 1:
+                return forest_plot(table, label, reference)
+            return curve_plot(table, HIDDEN, label, reference)
+
+        figures = {}
+        if self.settings["design"] == "across":
+            for metric, title, label, reference in (
+                ("relative_error", "Error of the imputed values", RELATIVE_ERROR, 1),
+                ("correlation", "Agreement with the true values", "Correlation", None),
+            ):
+                if (rows := self.metrics.filter(metric=metric)).height:
+                    figures[title] = plot(_laid_out(rows, pl.col("variable"), "study"), label, reference)
+        else:
+            ranks = _laid_out(self.ranks.rename({"relative_error": "estimate"}), pl.lit(""), "mechanism")
+            figures["Error of the imputed values"] = plot(ranks, "Relative error", 1)
+            if self.overall.height > 1 and ranks["x"].n_unique() > 1:
+                figures["Rank of each strategy"] = rank_plot(ranks, HIDDEN)
+        if self.relations.height:
+            relation = pl.format("{} on {}", "outcome", "predictor")
+            place = "study" if "study" in self.relations else "mechanism"
+            biases = _laid_out(self.relations.rename({"bias": "estimate"}), relation, place)
+            figures["Bias in known relations"] = plot(biases, "Bias in the slope", 0)
+        return figures
+
+
+def _laid_out(table: pl.DataFrame, subject: pl.Expr, place: str) -> pl.DataFrame:
+    """Name each row's panel, label and series. Curves over the hidden share need a panel per place."""
+
+    def words(*columns: str) -> pl.Series:
+        varying = [c for c in columns if c in table and (c == place or table[c].n_unique() > 1)]
+        parts = [[WORDING[column].format(value) for value in table[column]] for column in varying]
+        return pl.Series([", ".join(row) for row in zip(*parts, strict=True)] or [""] * table.height)
+
+    label = words(place, "size", *(["hidden"] if place == "study" else []))
+    curves = table["hidden_share"].n_unique() > 1
+    return table.with_columns(
+        panel=pl.concat_str(subject, label, separator=", ").str.strip_chars(", ") if curves else subject,
+        label=label,
+        series=words("strategy", "donors", "donor_share"),
+        x=100 * pl.col("hidden_share"),
+    )
+
+
+def _varying_only(table: pl.DataFrame) -> pl.DataFrame:
+    return table.drop(name for name in CONDITIONS if name in table and table[name].n_unique() == 1)
+
+
+def _wide(metrics: pl.DataFrame) -> pl.DataFrame:
+    """A column of text for each metric."""
+    shown = metrics.filter(pl.col("metric").is_in(SHOWN))
+    text = [_with_interval(*row) for row in shown.select("estimate", "ci_low", "ci_high").iter_rows()]
+    cells = _varying_only(shown).drop("strategy", "estimate", "ci_low", "ci_high", "cells")
+    wide = cells.with_columns(text=pl.Series(text)).pivot("metric", values="text")
+    return wide.select(pl.exclude(SHOWN), *(metric for metric in SHOWN if metric in wide))
+
+
+def _with_interval(estimate: float | None, low: float | None, high: float | None) -> str:
+    if estimate is None:
+        return ""
+    if low is None or high is None or low == high:
+        return f"{estimate:.3g}"
+    # Two decimals, or as many as it takes to show the first digit of the interval's width.
+    decimals = max(2, -int(f"{high - low:e}".split("e")[1]))
+    return "{:z.{d}f} ({:z.{d}f}, {:z.{d}f})".format(estimate, low, high, d=decimals)
