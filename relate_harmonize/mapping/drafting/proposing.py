@@ -1,0 +1,190 @@
+"""From the studies' profiles to ranked proposals."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ...cohorts import Variable
+from ...cohorts.lists import join_list
+from ...support.errors import HarmonizeError
+from ...support.progress import Advance
+from .fitting import DOUBT, fit_of, peers_of
+from .inventing import clashing_codes, free_name, invent
+from .matching import Naming, likeness
+from .profiles import Column
+from .shapes import Study, is_bookkeeping
+from .words import pieces
+
+LEAST_LIKENESS, SAME_THING, TIE = 0.25, 0.72, 0.02
+ALTERNATIVES = 3
+MOST_VARIABLES = 10_000
+
+
+@dataclass(frozen=True)
+class Match:
+    """`columns` are one column, or the same measurement at each of a wide table's visits."""
+
+    columns: Sequence[Column]
+    score: float
+    reason: str
+
+
+@dataclass
+class Target:
+    """A variable to find. `namings` are its own name and those of the columns already mapped to it."""
+
+    variable: Variable
+    namings: list[Naming]
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    settled: Collection[str] = ()
+    is_new: bool = False
+    matches: dict[str, list[Match]] = field(default_factory=dict)
+
+    @property
+    def best(self) -> list[Column]:
+        return [c for found in self.matches.values() if found[0].score >= 0.5 for c in found[0].columns]
+
+
+def _offers(study: Study, everything: bool) -> tuple[list[list[Column]], list[Naming]]:
+    groups: dict[tuple[Any, ...], list[Column]] = defaultdict(list)
+    for c in study.columns:
+        if everything or not is_bookkeeping(c):
+            groups[c.table, c.stem.casefold() if c.visit else c.source, c.where, c.unit].append(c)
+    measures = Counter(column.table for column in study.columns if not is_bookkeeping(column))
+    # What all the file names share, such as a date or the study, says nothing of any one.
+    titles = {table: pieces(table.rpartition(".")[0] or table) for table in study.tables}
+    common = set.intersection(*map(set, titles.values()))
+    namings = []
+    for column, *_ in groups.values():
+        title = " ".join(word for word in titles[column.table] if word not in common)
+        is_only = measures[column.table] == 1 and not is_bookkeeping(column)
+        answers = tuple(label or code for code, label in column.codes.items())
+        namings.append(Naming(column.stem, column.label or title * is_only, title, answers))
+    return list(groups.values()), namings
+
+
+def _match(columns: Sequence[Column], score: float, by_label: bool) -> Match:
+    label = columns[0].label
+    reason = (
+        f"label {label!r}"
+        if by_label and label
+        else "similar words or levels"
+        if by_label
+        else "similar name"
+    )
+    return Match(columns, score, "same name" if score == 1 else reason)
+
+
+def find_targets(targets: Sequence[Target], studies: Sequence[Study], advance: Advance) -> None:
+    """Give each target its likeliest columns in each study."""
+    wanted = [naming for target in targets for naming in target.namings]
+    starts = np.cumsum([0] + [len(target.namings) for target in targets[:-1]])
+    for study in studies:
+        offers, namings = _offers(study, everything=True)
+        if offers:
+            scores, by_label = likeness(wanted, namings)
+            scores, by_label = np.maximum.reduceat(scores, starts), by_label[starts]
+            # A column that suits another variable much better is probably that one.
+            scores = scores * (0.6 + 0.4 * scores / np.maximum(scores.max(axis=0), 1e-6))
+            ranked = np.argsort(-scores, axis=1, kind="stable")[:, : ALTERNATIVES + 2]
+            for k, target in enumerate(targets):
+                least = max(LEAST_LIKENESS, 0.5 * scores[k, ranked[k, 0]])
+                if found := [
+                    _match(offers[j], float(scores[k, j]), by_label[k, j])
+                    for j in ranked[k]
+                    if scores[k, j] >= least
+                ]:
+                    target.matches[study.name] = found
+        advance()
+
+
+def new_targets(studies: Sequence[Study], advance: Advance) -> list[Target]:
+    """Group the studies' columns, at most one from each study, and make a variable of each group."""
+    targets: list[Target] = []
+    for study in sorted(studies, key=lambda study: -len(study.columns)):
+        offers, namings = _offers(study, everything=False)
+        left = dict(enumerate(offers))
+        if targets and offers:
+            scores, by_label = likeness([target.namings[0] for target in targets], namings)
+            for k, j in sorted(
+                np.argwhere(scores >= SAME_THING).tolist(), key=lambda at: -scores[at[0], at[1]]
+            ):
+                if j in left and study.name not in targets[k].matches:
+                    targets[k].matches[study.name] = [
+                        _match(left.pop(j), float(scores[k, j]), by_label[k, j])
+                    ]
+        for j, columns in left.items():
+            first = {study.name: [Match(columns, 1, "gives the variable its name")]}
+            targets.append(Target(Variable(""), [namings[j]], is_new=True, matches=first))
+        if len(targets) > MOST_VARIABLES:
+            raise HarmonizeError(
+                f"The studies hold over {MOST_VARIABLES:,} different variables. Give a map that lists those you want."
+            )
+        advance()
+    names: set[str] = set()
+    targets = [target for target in targets if any(column.kind != "empty" for column in target.best)]
+    for target in targets:
+        target.variable = invent(free_name(target.best, names), target.best)
+        names.add(target.variable.name)
+    return targets
+
+
+def rule_proposals(target: Target, studies: Mapping[str, Study]) -> Iterator[dict[str, Any]]:
+    variable, best = target.variable, target.best
+    peers = peers_of(variable, best)
+    has_bare_codes = variable.is_category and variable.holds_numbers and not target.meanings
+    clashing = clashing_codes(best) if has_bare_codes else set()
+    for name in (name for name in studies if name in target.matches and name not in target.settled):
+        fitted = []
+        for match in target.matches[name]:
+            fits = [fit_of(variable, column, peers, target.meanings) for column in match.columns]
+            if match.columns[0] in clashing:
+                fits = [fit.note("the studies' codes differ: check what each means", DOUBT) for fit in fits]
+            if target.is_new and (variable.type == "text" or (len(target.matches) == 1 and len(studies) > 1)):
+                why = "free text" if variable.type == "text" else "found in no other study"
+                fits = [fit.note(why, DOUBT) for fit in fits]
+            fitted.append((match.score * min(fit.score for fit in fits), match, fits))
+        fitted.sort(key=lambda found: -found[0])
+        for rank, (score, match, fits) in enumerate(fitted[:ALTERNATIVES], 1):
+            notes = [match.reason]
+            if len(fitted) > 1 and fitted[0][0] - fitted[1][0] < TIE:
+                score, notes = score * DOUBT, [*notes, "another column fits as well"]
+            for column, fit in zip(match.columns, fits, strict=True):
+                # What never changes needs no visit, and is then known at all of them.
+                is_timeless = variable.scope == "participant" and len(match.columns) == 1
+                yield _proposal(
+                    variable.name, replace(column, visit=None) if is_timeless else column, studies[name]
+                ) | {
+                    "missing": join_list(fit.missing) or None,
+                    "recode": fit.recode,
+                    "unit": fit.unit,
+                    "score": round(score, 2),
+                    "rank": rank,
+                    "reason": "; ".join(notes + fit.notes),
+                }
+
+
+def key_proposals(study: Study, settled: Collection[str]) -> Iterator[dict[str, Any]]:
+    for key in study.keys:
+        if key.name not in settled:
+            yield _proposal(key.name, key.column, study) | {
+                "missing": join_list(list(key.column.missing)) or None,
+                "unit": key.column.unit if key.name == "months" else None,
+                "score": round(key.score, 2),
+                "rank": 1,
+                "reason": key.reason,
+            }
+
+
+def _proposal(variable: str, column: Column, study: Study) -> dict[str, Any]:
+    return {
+        "variable": variable,
+        "study": study.name,
+        "table": column.table if len(study.tables) > 1 else None,
+        "source": column.source,
+        "where": column.where,
+        "visit": column.visit,
+    }
