@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from ..cohorts import Cohorts
-from ..cohorts.table import natural_key, require_cohorts
+from ..cohorts.lists import natural_key
+from ..cohorts.table import require_cohorts
 from ..support.display import Summarized, Summary
 from ..support.errors import HarmonizeError, listing, require_known
 from ..support.threads import serial_blas

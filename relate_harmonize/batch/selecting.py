@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from ..cohorts import Cohorts, Variable
+from ..cohorts.cells import as_text
 from ..cohorts.derived import holds
 from ..cohorts.formulas import evaluate, inputs_of
-from ..cohorts.wrapping import as_text
 from ..support.errors import HarmonizeError, require_known
 
 Condition = str | pl.Expr | pl.Series | np.ndarray

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from ..cohorts import Cohorts
-from ..cohorts.table import natural_key
+from ..cohorts.lists import natural_key
 from ..support.errors import HarmonizeError, require_known
 from .centring import centring_steps
 from .components import pca
@@ -30,7 +30,7 @@ def centring_figures(centred: Cohorts, variables: str | Sequence[str] | None = N
     >>> from relate_harmonize import centre_batches
     >>> df = pl.DataFrame({"study": list("AAABBB"), "dose": [0, 0, 9] * 2, "urea": [4, 6, 9, 8, 10, 12]})
     >>> list(centring_figures(centre_batches(Cohorts.from_frame(df), "dose = 0")))
-    ['Controls before and after centring', 'Gaps before and after centring']
+    ['Controls before and after centring']
     """
     from ..figures.batches import components_before_after, controls_before_after, gaps_before_after
 
@@ -50,8 +50,9 @@ def centring_figures(centred: Cohorts, variables: str | Sequence[str] | None = N
         "Controls before and after centring": controls_before_after(
             *sides, batches.filter(controls).cast(order), targets
         ),
-        "Gaps before and after centring": gaps_before_after(before.frame[names], after.frame[names]),
     }
+    if any(after.frame[name].has_nulls() for name in names):
+        figures["Gaps before and after centring"] = gaps_before_after(before.frame[names], after.frame[names])
     if (
         sum(min(table.frame[name].drop_nulls().n_unique() for table in (before, after)) > 1 for name in names)
         > 1

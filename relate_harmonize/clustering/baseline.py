@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ..cohorts import GAPS, Cohorts, Status, Variable, ancestors
-from ..cohorts.table import natural_key
+from ..cohorts.lists import natural_key
 from ..support.errors import HarmonizeError, require_known
 from ..support.progress import Advance
 

@@ -82,19 +82,6 @@ class MomentTest:
             at -= len(contrast.z)
         return effect, f"{contrast.kind} of {self.moments.columns.name(contrast.columns[at])}"
 
-    def halves(self, group: Group) -> tuple[Group, Group]:
-        """The cut along the main axis of the studies' means that separates them most."""
-        pooled, studies = self.pooled(group), [self.moments.studies[k] for k in group]
-        counts = np.array([study.count for study in studies])
-        gaps = np.array([study.mean - pooled.mean for study in studies]) * counts
-        gaps /= np.sqrt(np.maximum(pooled.variance, 1e-4))
-        axis = np.linalg.svd(gaps / np.sqrt(np.maximum(counts, 1)), full_matrices=False)[2][0]
-        order = np.argsort(gaps @ axis / np.maximum(counts @ axis**2, 1), kind="stable")
-        below = np.cumsum(counts[order], axis=0)[:-1]
-        weight = pooled.count / np.maximum(below * (pooled.count - below), 1)
-        cut = 1 + np.argmax((np.cumsum(gaps[order], axis=0)[:-1] ** 2 * weight).sum(axis=1))
-        return tuple(sorted(group[k] for k in order[:cut])), tuple(sorted(group[k] for k in order[cut:]))
-
 
 def choices(left: int, right: int, studies: int) -> float:
     """The factor on the p-value of a split that was chosen after seeing the data.

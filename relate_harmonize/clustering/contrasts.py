@@ -73,7 +73,9 @@ def contrasts(moments: StudyMoments, left: Moments, right: Moments) -> list[Cont
 def _means(left: Moments, right: Moments, both: Moments, at: np.ndarray) -> Contrast:
     m, n = left.count[at], right.count[at]
     effect = (left.mean - right.mean)[at] / np.sqrt(np.maximum(both.variance[at], LEAST_VARIANCE))
-    variance = 1 / m + 1 / n
+    variance = (
+        _widening(left.variance, both.variance, at) / m + _widening(right.variance, both.variance, at) / n
+    )
     z = _unskewed(_student_to_normal(effect / np.sqrt(variance), both.freedom[at]), both.skewness[at], m, n)
     joint = _hotelling(z, both.correlation, left, right, at)
     return Contrast("mean", at[:, None], effect, variance, z, joint, len(at))
@@ -97,7 +99,8 @@ def _spreads(left: Moments, right: Moments, both: Moments, at: np.ndarray, tied:
 def _correlations(left: Moments, right: Moments, both: Moments, paired: np.ndarray) -> Contrast:
     m, n = left.pair_freedom[paired] - 2, right.pair_freedom[paired] - 2
     first, second, pooled = (np.clip(side.correlation[paired], -0.995, 0.995) for side in (left, right, both))
-    variance = both.correlation_variance[paired] * (1 / m + 1 / n)
+    wider = [_widening(side.cokurtosis, both.cokurtosis, paired) for side in (left, right)]
+    variance = both.correlation_variance[paired] * (wider[0] / m + wider[1] / n)
     # Fisher's z is right for a correlation that falls, but binary columns can reach 1 by chance.
     gap = _nearer_zero((np.arctanh(first) - np.arctanh(second)) * (1 - pooled**2), first - second)
     z = _unskewed(gap / np.sqrt(variance), np.outer(both.skewness, both.skewness)[paired], m, n)
@@ -124,6 +127,11 @@ def _hotelling(
     # The ridge offsets the noise in R, which would otherwise inflate the statistic in small samples.
     ridge = RIDGE + len(at) / np.mean(m + n)
     return float(np.sum((z @ axes) ** 2 / (np.maximum(roots, 0) + ridge)))
+
+
+def _widening(own: np.ndarray, pooled: np.ndarray, at: np.ndarray) -> float:
+    """A few participants who are extreme in everything make all of a small side's statistics noisier."""
+    return max(float(ratio(own[at], pooled[at]).mean()), 1.0)
 
 
 def _student_to_normal(t: np.ndarray, freedom: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..support.progress import Advance
 from .comparing import Comparison, Group, MomentTest, Test
+from .splitting import candidate_splits
 
 MOST_PASSES = 10
 USUAL_TOLERANCES = (0.2, 0.3, 0.5, 0.8)
@@ -109,10 +110,12 @@ class Grouping:
     def _split(self, group: Group, test: MomentTest) -> list[Group]:
         if len(group) < 3:
             return [group]
-        halves = test.halves(group)
-        if self._best([halves]):
+        records = (self.compare(*split) for split in candidate_splits(test.moments, group))
+        unlike = [record for record in records if record.verdict == DIFFERENT]
+        if not unlike:
             return [group]
-        return [part for half in halves for part in self._split(half, test)]
+        worst = min(unlike, key=lambda record: record.comparison.likeness)
+        return self._split(worst.left, test) + self._split(worst.right, test)
 
     def close(self, groups: list[Group]) -> list[Record]:
         """Every test in the order made, then those between the final groups, as the step `final`."""

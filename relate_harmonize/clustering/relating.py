@@ -37,7 +37,7 @@ def relate(
     permutations: int | None = None,
     impute: bool = False,
     max_missing: float = 0.6,
-    trees: int = 200,
+    trees: int = 100,
     resamples: int = 0,
     seed: int = 0,
     threads: int | None = None,

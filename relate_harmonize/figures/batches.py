@@ -101,7 +101,13 @@ def _scatter(figure: Figure, axes: Axes, found: Scores, legend: bool) -> None:
             _legend(figure, axes, levels.to_list(), column.name)
     else:
         figure.colorbar(axes.scatter(x, y, c=values, **style), ax=axes, label=shorten(column.name))
-    axes.set_xlabel(f"PC1 ({explained[0]:.0%})", fontsize=9)
+    # A few extreme samples would squeeze the rest into a blot.
+    low, high = np.quantile(scores[:, :2], [0.02, 0.98], axis=0)
+    low, high = low - (high - low + 0.1) / 3, high + (high - low + 0.1) / 3
+    outside = ((scores[:, :2] < low) | (scores[:, :2] > high)).any(axis=1).sum()
+    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    beyond = f"; {outside:,} beyond the axes" if outside else ""
+    axes.set_xlabel(f"PC1 ({explained[0]:.0%}){beyond}", fontsize=9)
     axes.set_ylabel(f"PC2 ({explained[1]:.0%})", fontsize=9)
 
 
