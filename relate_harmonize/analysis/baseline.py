@@ -11,10 +11,11 @@ from scipy import stats
 from ..cohorts import Cohorts, Status, Variable
 from ..cohorts.status import CENSORED
 from ..cohorts.table import require_cohorts
+from ..figures.printing import p_text
 from ..support.display import Summarized, Summary
 from ..support.errors import HarmonizeError, as_list, listing, require_known
 from .differences import compare_counts, compare_numbers, count_difference, number_difference
-from .participants import FEWEST, MOST_LEVELS, first_rows, grouping, p_text
+from .participants import FEWEST, MOST_LEVELS, first_rows, grouping
 
 SKEWNESS = 1.0
 STATISTICS = {

@@ -35,7 +35,3 @@ def grouping(cohorts: Cohorts, by: str) -> tuple[list[str], np.ndarray]:
     levels.sort(key=variable.levels.index if variable.is_category else None)
     group = column.replace_strict(levels, range(len(levels)), default=-1, return_dtype=pl.Int64)
     return [str(level) for level in levels], group.to_numpy()
-
-
-def p_text(p_value: float | None) -> str:
-    return "" if p_value is None else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"

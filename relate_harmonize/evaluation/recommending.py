@@ -82,7 +82,7 @@ def recommendation(
     if UNCLEAR in named:
         yield f"There were too few values to judge {named[UNCLEAR]}."
     if unchecked:
-        yield f"These also have gaps, and were not checked: {listing(unchecked)}. Name them in variables=."
+        yield f"These also have gaps, and were not checked: {listing(unchecked, 20)}."
 
 
 def _on_strategies(overall: pl.DataFrame, draws: int) -> Iterator[str]:

@@ -16,9 +16,9 @@ from .choosing import known_cells
 from .designs import Across, ByMechanism, Trial
 from .hiding import take
 from .scores import BLOCKS, Sums, Tally, baseline_guess, cell_sums, slope_sums
-from .strategies import for_table
+from .strategies import COMPLETE_CASES, for_table
 
-TRUTH, COMPLETE_CASES = "", "complete cases"
+TRUTH = ""
 JOBS_IN_MEMORY = 256
 
 Job = tuple[Across | ByMechanism, int]

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ..cohorts import Cohorts
+from ..figures.printing import interval_text
 from ..support.display import Summarized, Summary
 from .recommending import expected_coverage
+from .strategies import COMPLETE_CASES
 from .tables import CONDITIONS
 
 if TYPE_CHECKING:
@@ -76,7 +78,7 @@ class Evaluation(Summarized):
                 f"Bias, spread and coverage come from {draws} draws. Coverage is the share of true values "
                 f"within the draws' range; ideally it is {expected_coverage(draws):.2f}, and the spread is 1."
             )
-            if any("missforest" in each.get("method", "") for each in self.settings["strategies"].values()):
+            if any("missforest" in each["method"] for each in self.settings["strategies"].values()):
                 yield "missForest makes no draws of its own: the default method draws for it."
         if driver := self.settings.get("driver"):
             yield f"Under MAR, rows with a high {driver} lose more values, and {driver} itself is kept."
@@ -84,6 +86,11 @@ class Evaluation(Summarized):
     def figures(self) -> dict[str, Figure]:
         """The figures, by title."""
         from ..figures.estimates import curve_plot, forest_plot, rank_plot
+
+        def laid_out(table: pl.DataFrame, subject: pl.Expr) -> pl.DataFrame:
+            # A strategy keeps its colour from one figure to the next.
+            order = pl.Enum([*self.settings["strategies"], COMPLETE_CASES])
+            return _laid_out(table.sort(pl.col("strategy").cast(order), maintain_order=True), subject)
 
         def plot(table: pl.DataFrame, label: str, reference: float | None) -> Figure:
             if table["x"].n_unique() == 1:
@@ -97,22 +104,22 @@ class Evaluation(Summarized):
                 ("correlation", "Agreement with the true values", "Correlation", None),
             ):
                 if (rows := self.metrics.filter(metric=metric)).height:
-                    figures[title] = plot(_laid_out(rows, pl.col("variable"), "study"), label, reference)
+                    figures[title] = plot(laid_out(rows, pl.col("variable")), label, reference)
         else:
-            ranks = _laid_out(self.ranks.rename({"relative_error": "estimate"}), pl.lit(""), "mechanism")
+            ranks = laid_out(self.ranks.rename({"relative_error": "estimate"}), pl.lit(""))
             figures["Error of the imputed values"] = plot(ranks, "Relative error", 1)
             if self.overall.height > 1 and ranks["x"].n_unique() > 1:
                 figures["Rank of each strategy"] = rank_plot(ranks, HIDDEN)
         if self.relations.height:
             relation = pl.format("{} on {}", "outcome", "predictor")
-            place = "study" if "study" in self.relations else "mechanism"
-            biases = _laid_out(self.relations.rename({"bias": "estimate"}), relation, place)
+            biases = laid_out(self.relations.rename({"bias": "estimate"}), relation)
             figures["Bias in known relations"] = plot(biases, "Bias in the slope", 0)
         return figures
 
 
-def _laid_out(table: pl.DataFrame, subject: pl.Expr, place: str) -> pl.DataFrame:
+def _laid_out(table: pl.DataFrame, subject: pl.Expr) -> pl.DataFrame:
     """Name each row's panel, label and series. Curves over the hidden share need a panel per place."""
+    place = "study" if "study" in table else "mechanism"
 
     def words(*columns: str) -> pl.Series:
         varying = [c for c in columns if c in table and (c == place or table[c].n_unique() > 1)]
@@ -136,17 +143,10 @@ def _varying_only(table: pl.DataFrame) -> pl.DataFrame:
 def _wide(metrics: pl.DataFrame) -> pl.DataFrame:
     """A column of text for each metric."""
     shown = metrics.filter(pl.col("metric").is_in(SHOWN))
-    text = [_with_interval(*row) for row in shown.select("estimate", "ci_low", "ci_high").iter_rows()]
+    text = [interval_text(*row) for row in shown.select("estimate", "ci_low", "ci_high").iter_rows()]
     cells = _varying_only(shown).drop("strategy", "estimate", "ci_low", "ci_high", "cells")
     wide = cells.with_columns(text=pl.Series(text)).pivot("metric", values="text")
+    wide = wide.sort(
+        pl.col("variable").cast(pl.Enum(wide["variable"].unique(maintain_order=True))), maintain_order=True
+    )
     return wide.select(pl.exclude(SHOWN), *(metric for metric in SHOWN if metric in wide))
-
-
-def _with_interval(estimate: float | None, low: float | None, high: float | None) -> str:
-    if estimate is None:
-        return ""
-    if low is None or high is None or low == high:
-        return f"{estimate:.3g}"
-    # Two decimals, or as many as it takes to show the first digit of the interval's width.
-    decimals = max(2, -int(f"{high - low:e}".split("e")[1]))
-    return "{:z.{d}f} ({:z.{d}f}, {:z.{d}f})".format(estimate, low, high, d=decimals)

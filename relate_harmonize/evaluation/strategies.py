@@ -9,6 +9,7 @@ from ..imputation.settings import Settings
 from ..support.errors import HarmonizeError, as_list, require_known
 
 Strategies = Mapping[str, Mapping[str, Any]] | Sequence[str]
+COMPLETE_CASES = "complete cases"
 SET_BY_EVALUATE = ("targets", "seed")
 
 
@@ -18,7 +19,7 @@ def read_strategies(
     if strategies is None:
         # A study cannot fill its own whole gap, so there is only a choice when the gaps are scattered.
         stratified = design == "mechanism" and len(cohorts.studies) > 1
-        return {"pooled": {}, **({"within study": {"within": "study"}} if stratified else {})}
+        strategies = {"pooled": {}, **({"within study": {"within": "study"}} if stratified else {})}
     if not isinstance(strategies, Mapping):
         strategies = {str(method): {"method": method} for method in as_list(strategies)}
     if not strategies or not all(isinstance(options, Mapping) for options in strategies.values()):
@@ -26,6 +27,8 @@ def read_strategies(
             "Give strategies as a list of methods, or as keywords of rh.impute by name, such as "
             "{'pooled': {}, 'related': {'groups': related}}."
         )
+    if COMPLETE_CASES in strategies or "" in strategies:
+        raise HarmonizeError(f"A strategy's name cannot be empty or {COMPLETE_CASES!r}. Rename it.")
     return {str(name): _plain(options, cohorts) for name, options in strategies.items()}
 
 
@@ -33,7 +36,7 @@ def _plain(options: Mapping[str, Any], cohorts: Cohorts) -> dict[str, Any]:
     defaults = asdict(Settings())
     require_known(options, [name for name in defaults if name not in SET_BY_EVALUATE], "strategy keyword")
     checked = asdict(Settings.checked(cohorts, **{**defaults, **options}))
-    return {name: checked[name] for name in options if checked[name] is not None}
+    return {name: checked[name] for name in ("method", *options) if checked[name] is not None}
 
 
 def for_table(options: Mapping[str, Any], table: Cohorts) -> dict[str, Any]:

@@ -16,16 +16,14 @@ MOST_PANELS = 24
 MARKERS = "os^Dv"
 
 
-def panels(
-    table: pl.DataFrame, height: float, **shared: bool
-) -> tuple[Figure, list[tuple[Axes, pl.DataFrame]]]:
+def panels(table: pl.DataFrame, height: float) -> tuple[Figure, list[tuple[Axes, pl.DataFrame]]]:
     """A grid with titled axes for each value of the column `panel`, and the rows that belong in each."""
     parts = table.partition_by("panel", maintain_order=True)
     shown = parts[:MOST_PANELS]
     columns = 2 if len(shown) == 4 else min(len(shown), 3)
     rows = ceil(len(shown) / columns)
     width = (5.5, 7.5, 8.5)[columns - 1]
-    figure, grid = new_figure(width, rows * height + 0.7, rows, columns, squeeze=False, **shared)
+    figure, grid = new_figure(width, rows * height + 0.7, rows, columns, squeeze=False)
     for spare in grid.flat[len(shown) :]:
         spare.remove()
     for axes, part in zip(grid.flat, shown, strict=False):
@@ -48,7 +46,14 @@ def finish(figure: Figure, series: list[str], x_label: str = "", y_label: str = 
     if len(series) > 1:
         marks = [Line2D([], [], **series_style(k)) for k in range(len(series))]  # type: ignore[arg-type]
         labels = [shorten(name) for name in series]
-        figure.legend(marks, labels, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+        figure.legend(
+            marks,
+            labels,
+            loc="outside upper center",
+            ncols=2 if len(series) == 4 else 3,
+            frameon=False,
+            fontsize=9,
+        )
     return figure
 
 
@@ -83,15 +88,13 @@ def forest_plot(table: pl.DataFrame, x_label: str, reference: float | None = Non
     return finish(figure, series, x_label)
 
 
-def curve_plot(
-    table: pl.DataFrame, x_label: str, y_label: str, reference: float | None = None, same_scale: bool = False
-) -> Figure:
+def curve_plot(table: pl.DataFrame, x_label: str, y_label: str, reference: float | None = None) -> Figure:
     """Lines, with bands where the table has intervals.
 
     `table` has the columns `panel`, `series`, `x` and `estimate`, and may have `ci_low` and `ci_high`.
     """
     series = distinct(table["series"])
-    figure, grid = panels(table, height=2.6, sharey=same_scale)
+    figure, grid = panels(table, height=2.6)
     for axes, part in grid:
         for k, rows in _each_series(part.sort("x"), series):
             x = rows["x"].to_numpy()

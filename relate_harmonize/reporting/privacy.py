@@ -1,0 +1,55 @@
+"""Keeping participants' ids out of the text that users typed, such as `RID <> 4021` in a map."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+from ..cohorts import Cohorts
+from ..cohorts.inference import ID_NAME
+
+WITHHELD = "(withheld: it may name participants)"
+AFTER_AN_ID = r"""["`)\s]*(?:as\s+\w+\)\s*)?(?:not\s+)?(?:(?:[=<>!#:]+|in\s*\(|like|between)\s*)?['\d]"""
+
+
+class Censor:
+    """Withholds text that compares an id column with something, or follows its name with a number."""
+
+    def __init__(self, tables: Iterable[Cohorts]) -> None:
+        names = {"participant"}
+        for cohorts in tables:
+            names |= {name for name in cohorts.variables if ID_NAME.search(name)}
+            for step in cohorts.steps:
+                rules = step.tables.get("rules")
+                if rules is not None:
+                    keys = rules.filter(_is_participant_rule())
+                    names |= set(keys["source"].drop_nulls())
+                    names |= {
+                        word for text in keys["formula"].drop_nulls() for word in re.findall(r"\w+", text)
+                    }
+        either = "|".join(re.escape(name) for name in sorted(names) if name)
+        self.pattern = re.compile(rf"(?<!\w)(?:{either})(?!\w){AFTER_AN_ID}", re.IGNORECASE)
+
+    def text(self, text: str) -> str:
+        return WITHHELD if self.pattern.search(text) else text
+
+    def table(self, sheet: pl.DataFrame) -> pl.DataFrame:
+        """A map's rules for the participant key can also list ids in their other cells."""
+        sheet = sheet.with_columns(
+            pl.Series(column.name, [text and self.text(text) for text in column], dtype=pl.String)
+            for column in sheet.select(pl.col(pl.String))
+        )
+        if not {"variable", "source", "recode"} <= set(sheet.columns):
+            return sheet
+        listed = [name for name in ("recode", "missing", "formula", "note") if name in sheet]
+        return sheet.with_columns(
+            pl.when(_is_participant_rule() & (pl.col(name) != ""))
+            .then(pl.lit(WITHHELD))
+            .otherwise(name)
+            .alias(name)
+            for name in listed
+        )
+
+
+def _is_participant_rule() -> pl.Expr:
+    return pl.col("variable").str.strip_chars().str.to_lowercase() == "participant"
