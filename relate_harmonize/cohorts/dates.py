@@ -18,7 +18,21 @@ ONLY_EXCEL = (30_000, 60_000)
 MONTHS = {
     spelling: number
     for number, name in enumerate(
-        ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"], 1
+        [
+            "january",
+            "february",
+            "march",
+            "april",
+            "may",
+            "june",
+            "july",
+            "august",
+            "september",
+            "october",
+            "november",
+            "december",
+        ],
+        1,
     )
     for spelling in (name, name[:3], name[:4])
 }

@@ -62,6 +62,12 @@ def derivation_order(variables: Mapping[str, Variable]) -> list[str]:
         ) from None
 
 
+def full_order(variables: Mapping[str, Variable]) -> list[str]:
+    """Every variable, each after those that it reads."""
+    derived = derivation_order(variables)
+    return [*(name for name in variables if name not in derived), *derived]
+
+
 class Derivation:
     """A table whose derived columns are brought up to date, one at a time.
 
@@ -82,16 +88,13 @@ class Derivation:
         self.frame = self.frame.with_columns(values.alias(name))
         self.status = self.status.with_columns(status.alias(name))
 
-    def complete(self, variables: Mapping[str, Variable]) -> dict[str, Variable]:
-        """Derive everything for the first time. Returns the variables, each category now with its levels."""
-        settled = dict(variables)
-        derived = derivation_order(variables)
-        for name in [*(name for name in variables if name not in derived), *derived]:
-            self.update(variables[name])
-            if variables[name].lacks_levels:
-                settled[name], values = settle_levels(variables[name], self.frame[name].cast(pl.String))
-                self.put(name, values, self.status[name])
-        return settled
+    def establish(self, variable: Variable) -> Variable:
+        """`update` for the first time. Returns the variable, with its levels if it is a category."""
+        self.update(variable)
+        if variable.lacks_levels:
+            variable, values = settle_levels(variable, self.frame[variable.name].cast(pl.String))
+            self.put(variable.name, values, self.status[variable.name])
+        return variable
 
     def update(self, variable: Variable) -> None:
         name, source = variable.name, variable.rate_of

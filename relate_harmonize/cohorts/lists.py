@@ -99,3 +99,9 @@ def as_levels(items: Iterable[str]) -> tuple[Level, ...]:
 
 def _zero_padded(text: str) -> bool:
     return text[:1] == "0" and text[1:2].isdigit()
+
+
+def visit_key(text: str) -> str:
+    """What two spellings of one visit share. Spreadsheets drop the zero of `01`."""
+    key = code_key(text)
+    return (key.lstrip("0") or "0") if key.isdigit() else key

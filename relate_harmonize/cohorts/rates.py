@@ -11,8 +11,8 @@ PERSON = ("study", "participant")
 LEAST_MONTHS = 0.5 / DAYS_PER_MONTH
 
 
-def months_since_first(date: pl.Expr) -> pl.Expr:
-    return (date - date.min().over(PERSON)).dt.total_days() / DAYS_PER_MONTH
+def months_since_first(date: pl.Expr, person: tuple[str, ...] = PERSON) -> pl.Expr:
+    return (date - date.min().over(person)).dt.total_days() / DAYS_PER_MONTH
 
 
 class Timeline:

@@ -165,15 +165,19 @@ class Cohorts(Summarized):
         variables = self.variables if variables is None else variables
         return Cohorts(frame, status, variables, (*self.steps, step), self)
 
-    def filter(self, keep: str | pl.Expr | pl.Series | np.ndarray) -> Cohorts:
-        """The rows where `keep` is true: an expression, a mask, or SQL such as `age >= 60 AND sex = 'Male'`."""
-        condition = {"where": keep} if isinstance(keep, str) else {}
+    def mask(self, keep: str | pl.Expr | pl.Series | np.ndarray) -> pl.Series:
+        """Where `keep` is true: an expression, a mask, or SQL such as `age >= 60 AND sex = 'Male'`."""
         if isinstance(keep, str):
             mask = holds(keep, self.frame, self.status)
         else:
             mask = evaluate(self.frame, keep) if isinstance(keep, pl.Expr) else pl.Series(keep)
         if mask.dtype != pl.Boolean or mask.len() != self.frame.height:
             raise HarmonizeError("The filter must be true or false for each row. Give a condition.")
+        return mask.fill_null(False)
+
+    def filter(self, keep: str | pl.Expr | pl.Series | np.ndarray) -> Cohorts:
+        """The rows where `keep` is true: see `mask`."""
+        mask, condition = self.mask(keep), {"where": keep} if isinstance(keep, str) else {}
         if not mask.any():
             raise HarmonizeError("The filter keeps no row. Loosen its condition.")
         step = Step("filter", {**condition, "rows_before": self.frame.height, "rows_after": int(mask.sum())})
@@ -210,7 +214,8 @@ class Cohorts(Summarized):
             f"Cohorts: {len(self.studies)} studies, {studies['participants'].sum():,} participants, "
             f"{self.frame.height:,} visits, {len(self.variables)} variables"
         )
-        return Summary(title, tables={"Studies": studies})
+        notes = self.steps[-1].settings.get("notes", ()) if self.steps else ()
+        return Summary(title, notes, tables={"Studies": studies})
 
 
 def require_cohorts(value: object, caller: str) -> None:

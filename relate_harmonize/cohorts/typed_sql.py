@@ -29,7 +29,10 @@ LETTERS: dict[str, Kind] = {"n": "number", "t": "text", "d": "date", "c": "condi
 AS_DATE = "CAST(TRY_CAST({0} AS INT) AS DATE)"
 FUNCTIONS = {
     # Name and argument kinds: the result's kind, and its SQL.
-    **{(f, "n"): ("n", f + "({0})") for f in ["ABS", "FLOOR", "CEIL", "SQRT", "EXP", "LN", "LOG10", "LOG2", "SIGN"]},
+    **{
+        (f, "n"): ("n", f + "({0})")
+        for f in ["ABS", "FLOOR", "CEIL", "SQRT", "EXP", "LN", "LOG10", "LOG2", "SIGN"]
+    },
     **{(f, "t"): ("t", f + "({0})") for f in ("UPPER", "LOWER", "TRIM")},
     **{(f, "d"): ("n", f"CAST({f}({AS_DATE}) AS DOUBLE)") for f in ("YEAR", "MONTH", "DAY")},
     **{(f, "nn"): ("n", "POWER({0}, {1})") for f in ("POWER", "POW")},

@@ -8,7 +8,7 @@ import polars as pl
 from ..support.errors import HarmonizeError, require_known
 from .cells import Cells, as_text, conform, describe_fault
 from .declaring import VARIABLE_COLUMNS, Row, as_row, declare
-from .derived import Derivation
+from .derived import Derivation, full_order
 from .inference import infer_variable, with_structure
 from .rates import PERSON, months_since_first
 from .status import Status, marked, plain_status
@@ -117,9 +117,9 @@ def _with_declared(
         for name, cells in read.items()
     )
     table = Derivation(frame, status)
-    variables = table.complete(
-        {name: declared.get(name) or inferred[name] for name in frame.columns if name not in KEYS}
-    )
+    variables = {name: declared.get(name) or inferred[name] for name in frame.columns if name not in KEYS}
+    for name in (name for name in full_order(variables) if name in declared):
+        variables[name] = table.establish(variables[name])
     for name, results in table.rejected.items():
         if results.len():
             raise HarmonizeError(

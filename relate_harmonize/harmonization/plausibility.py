@@ -1,0 +1,92 @@
+"""Values that a rule accepts, but that look like a wrong unit or a missing code."""
+
+import math
+from dataclasses import dataclass
+
+import polars as pl
+
+from ..joining.loading import Loaded
+from ..mapping.applying import Applied
+from ..mapping.findings import Log
+from ..mapping.rules import Rule
+
+MIX_UPS = {
+    2.2: "kilograms and pounds",
+    2.54: "centimetres and inches",
+    10: "mg/L and mg/dL, or mm and cm",
+    12: "years and months",
+    18: "glucose in mmol/L and mg/dL",
+    38.7: "cholesterol in mmol/L and mg/dL",
+    88.4: "creatinine in mg/dL and µmol/L",
+    100: "metres and centimetres, or a share and a percentage",
+    1000: "a prefix such as milli",
+}
+# Real differences between studies blur the factor by about this much.
+BLUR = math.log(1.15)
+MEDIAN_SAMPLE = 2000
+USUAL_LOW_CODES = (-1, -2, -3, -4, -7, -8, -9, -77, -88, -99, -999, -9999)
+USUAL_HIGH_CODES = (88, 98, 99, 888, 998, 999, 8888, 9998, 9999, 99999)
+
+
+@dataclass(frozen=True)
+class Median:
+    value: float
+    rule: Rule
+    log: Log
+
+
+class Plausibility:
+    def __init__(self) -> None:
+        self.medians: dict[str, list[Median]] = {}
+
+    def observe(self, table: Loaded, applied: Applied) -> None:
+        rule, values = applied.rule, applied.cells.values
+        variable = rule.variable
+        if not variable.is_number or variable.levels or rule.name == "months" or not values.count():
+            return
+        if rule.source and not (rule.recode or rule.scale):
+            _check_extremes(values, table, rule)
+        # The medians of counts and scores stand in small ratios by chance.
+        if variable.type == "continuous" or variable.unit:
+            sample = (
+                values
+                if values.len() < 2 * MEDIAN_SAMPLE
+                else values.gather_every(values.len() // MEDIAN_SAMPLE)
+            )
+            median = (sample if sample.count() >= 100 else values).median()
+            if isinstance(median, float) and median > 0:
+                self.medians.setdefault(rule.name, []).append(Median(median, rule, table.log))
+
+    def compare_studies(self) -> None:
+        """Set each rule's median against that of the middle one."""
+        for name, medians in self.medians.items():
+            usual = sorted(medians, key=lambda median: median.value)[(len(medians) - 1) // 2]
+            for median in medians:
+                apart = abs(math.log(median.value / usual.value))
+                factor = min(MIX_UPS, key=lambda factor: abs(math.log(factor) - apart))
+                # Within one study, two visits may differ that much for real.
+                other_visit = (
+                    median.log.place.study == usual.log.place.study and median.rule.visit != usual.rule.visit
+                )
+                if abs(math.log(factor) - apart) <= BLUR and not other_visit:
+                    message = (
+                        f"The median of {name!r} is {median.value:.4g} in {median.log.place.study!r}, but "
+                        f"{usual.value:.4g} in {usual.log.place.study!r} (row {usual.rule.row}). A factor of about "
+                        f"{factor:,g} suggests a unit mix-up, such as {MIX_UPS[factor]}. Check both rules' unit."
+                    )
+                    median.rule.log(median.log).add("unit_mix_up", message, "warning", column="unit")
+
+
+def _check_extremes(values: pl.Series, table: Loaded, rule: Rule) -> None:
+    """A usual missing code, far from all the other values."""
+    for extreme, codes in ((values.min(), USUAL_LOW_CODES), (values.max(), USUAL_HIGH_CODES)):
+        if not isinstance(extreme, int | float) or extreme not in codes:
+            continue
+        rest = values.filter(~values.is_in(list(codes))).cast(pl.Float64).to_numpy()
+        if rest.size and (rest.min() > 0 if extreme < 0 else 2 * rest.max() < extreme):
+            count = int((values == extreme).sum())
+            message = (
+                f"In {table.describe(rule)}, {extreme:g} stands apart from the other values, in {count:,} of them. "
+                "If it means missing, list it in the rule's missing codes."
+            )
+            rule.log(table.log).add("likely_missing_code", message, "warning", column="missing", count=count)

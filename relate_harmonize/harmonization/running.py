@@ -1,0 +1,152 @@
+"""The one pass over a map and its sources, which `check_map` reports on and `harmonize` keeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from ..cohorts.cells import as_text
+from ..cohorts.derived import Derivation, derive, full_order
+from ..cohorts.lists import code_key
+from ..cohorts.status import emptied
+from ..cohorts.variable import Variable, kept_variables
+from ..joining.inclusion import Flow, carry_adjacent, exclude_visits, sparse_variables
+from ..joining.loading import Observer, Options
+from ..joining.stacking import Stacked, stack
+from ..joining.studies import Studies
+from ..joining.study import Joined, join_study
+from ..mapping.findings import Log, counted, suggestion
+from ..mapping.plan import Plan
+from ..support.errors import listing, require_known
+from ..support.progress import Progress, tracking
+from .plausibility import Plausibility
+
+
+@dataclass(frozen=True)
+class Outcome:
+    table: Stacked
+    variables: dict[str, Variable]
+    studies: list[Joined]
+    flow: pl.DataFrame
+
+
+def sets_aside(invalid: str) -> bool:
+    require_known([invalid], ("stop", "set_aside"), "choice of invalid named")
+    return invalid == "set_aside"
+
+
+def as_studies(sources: Any) -> Studies:
+    return sources if isinstance(sources, Studies) else Studies(sources, keep=False)
+
+
+def run(
+    plan: Plan,
+    studies: Studies,
+    log: Log,
+    set_aside: bool,
+    progress: Progress,
+    observers: Sequence[Observer] = (),
+) -> Outcome | None:
+    """Goes as far as errors allow, so that all of them are found. None if no study could be joined."""
+    plausibility = Plausibility()
+    options = Options(set_aside, [plausibility.observe, *observers])
+    joined = []
+    with tracking(progress, len(studies.names) + 1, "Harmonizing") as advance:
+        for name in studies.names:
+            own = log.at(study=name)
+            with own.catching("unreadable_source"):
+                if study := join_study(name, studies.tables(name), plan, own, options, advance):
+                    joined.append(study)
+            advance()
+        plausibility.compare_studies()
+        _check_study_names(plan, studies.names, joined, log)
+        outcome = _finish(joined, plan, log, set_aside) if joined else None
+        advance()
+    return outcome
+
+
+def _check_study_names(plan: Plan, given: Sequence[str], joined: Sequence[Joined], log: Log) -> None:
+    """A map may cover studies that are not at hand; but a slip in a name would leave a variable out."""
+    known = set(map(code_key, given))
+    inner = {code_key(name) for s in joined if "study" in s.offers for name in s.keys["study"].unique()}
+    places = [(name, rule.log(log)) for rule in plan.rules for name in rule.studies]
+    places += [
+        (name, s.log(log, max(s.rows, key=lambda n: n not in plan.settings_for().rows)))
+        for name, s in plan.settings.items()
+        if name != "*"
+    ]
+    for name, place in places:
+        if code_key(name) in known:
+            continue
+        known.add(code_key(name))
+        if code_key(name) in inner:
+            message = (
+                f"{name!r} is a study within a source. Name the source here, and pick its rows with a where."
+            )
+            place.add("unknown_study", message, column="study")
+        else:
+            message = f"No source is given for {name!r}, so its rows of the map are not used. {suggestion(name, given)}"
+            place.add("unknown_study", message, "warning", column="study")
+
+
+def _finish(joined: list[Joined], plan: Plan, log: Log, set_aside: bool) -> Outcome:
+    table, flow, settings = stack(joined, plan.variables, log), Flow(), plan.settings_for()
+    for study in joined:
+        for origin, reason, count in study.left_out:
+            flow.note(study.source, f"{origin}: {reason}", count, "rows")
+    flow.count_visits("joined", table.frame)
+    variables = dict(plan.variables)
+    # Without the variables that have errors, formulas and settings would only repeat those errors.
+    if not any(finding.severity == "error" and finding.sheet == "variables" for finding in log.found):
+        variables, visits = _derive(table, plan, log, set_aside), table.frame.height
+        exclude_visits(table, settings, flow, log)
+        if 0 < table.frame.height < visits:
+            rates = [name for name, variable in variables.items() if variable.rate_of]
+            table.frame, table.status = derive(table.frame, table.status, variables, only=rates)
+    dropped = set(sparse_variables(table, variables, settings, flow, log))
+    kept = [name for name, v in variables.items() if v.role != "helper" and not {name, v.rate_of} & dropped]
+    return Outcome(table, kept_variables(variables, kept), joined, flow.table)
+
+
+def _derive(table: Stacked, plan: Plan, log: Log, set_aside: bool) -> dict[str, Variable]:
+    """Formulas, conditions, carried values and rates, each variable after those that it reads."""
+    settings, variables = plan.settings_for(), dict(plan.variables)
+    derivation = Derivation(table.frame, table.status)
+    for name in full_order(variables):
+        place = plan.log(log, variables[name].rate_of or name)
+        with place.catching("bad_formula" if variables[name].formula else "bad_levels"):
+            variables[name] = derivation.establish(variables[name])
+        if variables[name].formula:
+            computed = table.frame[name].is_null() & derivation.frame[name].is_not_null()
+            table.rows = table.rows.with_columns(emptied(table.rows[name], computed).alias(name))
+        table.frame, table.status = derivation.frame, derivation.status
+        if name in settings.carry_adjacent:
+            carry_adjacent(table, name, settings, log)
+            derivation.put(name, table.frame[name], table.status[name])
+        _report_derived(derivation, variables[name], place, set_aside)
+    return variables
+
+
+def _report_derived(derivation: Derivation, variable: Variable, log: Log, set_aside: bool) -> None:
+    name = variable.name
+    if (results := derivation.rejected.get(name)) is not None and results.len():
+        ending = (
+            "They are set aside as invalid."
+            if set_aside
+            else "Correct the formula, its inputs or the variable."
+        )
+        log.add(
+            "out_of_range",
+            f"The formula gives {counted(results.len(), 'value')} outside the type, range or levels of {name!r}"
+            f"{{examples}}. {ending}",
+            "warning" if set_aside else "error",
+            count=results.len(),
+            examples=listing(as_text(results.unique(maintain_order=True).head(5))),
+        )
+    if count := derivation.blanked.get(name):
+        message = f"{counted(count, 'value')} of {name!r} stand where it does not apply, and are removed."
+        log.add("not_applicable", message, "warning", column="applies", count=count)
+    if variable.rate_of and not derivation.frame[name].count():
+        message = f"{name!r} is empty: a rate needs a participant with two measured visits that have a date or months."
+        log.add("no_rate", message, "warning", column="rate")

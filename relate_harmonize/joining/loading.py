@@ -1,0 +1,157 @@
+"""Reading one table and applying its rules, with a finding for each kind of cell that they cannot take."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from ..cohorts.cells import as_text, describe_fault
+from ..cohorts.dates import AmbiguousDates
+from ..cohorts.status import Status
+from ..cohorts.syntax import Node
+from ..mapping.applying import Applied, apply_rule, compute
+from ..mapping.findings import Log, counted
+from ..mapping.rules import Rule
+from ..support.errors import HarmonizeError, listing
+from .binding import Bound
+
+EXAMPLES = 5
+ARITHMETIC = {"sum", "product", "number", "column"}
+FIXES = {
+    "uncovered_code": "Add them to the rule's recode or missing codes, or end the recode with *= to set them aside.",
+    "out_of_range": "List missing codes in the rule, check its unit, or widen the range.",
+    "not_whole": "Round them in a formula, or make the variable continuous.",
+    "not_finite": "Check for a zero divisor, and list missing codes in the rule.",
+}
+USUAL_FIX = "List them as missing codes, recode them, or correct the file; a date may need a date_format."
+
+Observer = Callable[["Loaded", Applied], None]
+"""Is shown each rule's cells while the table's own are still at hand."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a study is joined: whether invalid cells are set aside, and who watches."""
+
+    set_aside: bool
+    observers: Sequence[Observer] = ()
+
+
+class Loaded:
+    """The columns that a table's rules read, less any rows that its keys leave out."""
+
+    def __init__(self, bound: Sequence[Bound], log: Log, options: Options) -> None:
+        self.table, self.options = bound[0].table, options
+        self.headers = {b.rule: b.headers for b in bound}
+        self.log = log.at(file=self.table.origin)
+        used = [(header, _only_numbers(b.rule, name)) for b in bound for name, header in b.headers.items()]
+        numbers = {header for header, _ in used} - {header for header, only in used if not only}
+        # A table with only constant rules still has rows to count.
+        columns = list(dict.fromkeys(header for header, _ in used)) or self.table.source.columns[:1]
+        read = self.table.read(columns, numbers)
+        self.frame, self.rows = read.frame, read.rows
+        self._admitted: dict[Node, pl.Series] = {}
+
+    def keep_rows(self, keep: pl.Series) -> None:
+        self.frame, self.rows, self._admitted = self.frame.filter(keep), self.rows.filter(keep), {}
+
+    def columns(self, rule: Rule) -> dict[str, pl.Series]:
+        return {name: self.frame[header] for name, header in self.headers[rule].items()}
+
+    def admitted(self, rule: Rule) -> pl.Series | None:
+        """Which rows pass the rule's `where`; None if it has none."""
+        if rule.where is not None and rule.where not in self._admitted:
+            passed = compute(
+                rule.where, self.columns(rule), self.frame.height, "condition", rule.date_formats
+            )
+            for unread in passed.faults.values():
+                message = (
+                    f"The filter cannot read {counted(int(unread.sum()), 'row')}{{examples}}, and skips them."
+                )
+                examples = self.examples(rule, rule.where.columns, unread.arg_true())
+                rule.log(self.log).add(
+                    "unreadable_filter", message, "warning", column="where", examples=examples
+                )
+            self._admitted[rule.where] = passed.values.fill_null(False)
+        return None if rule.where is None else self._admitted[rule.where]
+
+    def apply(self, rule: Rule) -> Applied | None:
+        """The rule's cells; None, with a finding, if it cannot be applied at all."""
+        log = rule.log(self.log)
+        try:
+            admitted = self.admitted(rule)
+            places = None if admitted is None else admitted.arg_true()
+            applied = apply_rule(rule, self.columns(rule), self.frame.height, places)
+        except HarmonizeError as error:
+            code = "ambiguous_date" if isinstance(error, AmbiguousDates) else "bad_formula"
+            log.add(code, f"In {self.describe(rule)}: {error}")
+            return None
+        for fault, where in applied.cells.faults.items():
+            self._report(fault, applied, where)
+        if not applied.cells.values.count() and not applied.cells.faults:
+            why = (
+                "Its filter matches no row"
+                if places is not None and not places.len()
+                else "Every cell is missing"
+            )
+            log.add("no_values", f"The rule takes no value from {self.describe(rule)}. {why}.", "warning")
+        for observe in self.options.observers:
+            observe(self, applied)
+        return applied
+
+    def describe(self, rule: Rule) -> str:
+        columns = [self.headers[rule][name] for name in rule.inputs]
+        return f"{self.table.origin}, column{'s' * (len(columns) != 1)} {listing(columns)}"
+
+    def _report(self, fault: str, applied: Applied, where: pl.Series) -> None:
+        rule, count = applied.rule, int(where.sum())
+        problem = {
+            "not_finite": "give the formula no finite result",
+            "unreadable_input": "cannot be read as the formula needs them",
+            "uncovered_code": "are not covered by the recode" if rule.recode else None,
+        }.get(fault) or describe_fault(fault, rule.variable)
+        places = where.arg_true() if applied.places is None else applied.places.filter(where)
+        aside = self.options.set_aside or rule.sets_aside
+        ending = f"They are set aside as {Status.INVALID}." if aside else FIXES.get(fault, USUAL_FIX)
+        rule.log(self.log).add(
+            fault.removesuffix("_input"),
+            f"In {self.describe(rule)}, {counted(count, 'value')} {problem}{{examples}}. {ending}",
+            "warning" if aside else "error",
+            count=count,
+            examples=self.examples(rule, rule.inputs, places),
+        )
+
+    def written(self, rule: Rule, names: Sequence[str], places: pl.Series) -> pl.Series:
+        """What these rows hold in these columns, as text."""
+        cells = [as_text(self.frame[self.headers[rule][name]].gather(places)).fill_null("") for name in names]
+        if len(cells) < 2:
+            return cells[0] if cells else pl.repeat("", places.len(), eager=True)
+        return pl.select(pl.concat_str(map(pl.lit, cells), separator=", ")).to_series()
+
+    def examples(self, rule: Rule, names: Sequence[str], places: pl.Series) -> str:
+        """The commonest values, each with its count and first row. Ids are never quoted."""
+        if rule.name == "participant":
+            return row_list(self.rows.gather(places))
+        cells = pl.DataFrame({"value": self.written(rule, names, places), "row": self.rows.gather(places)})
+        counts = (
+            cells.group_by("value")
+            .agg(pl.len(), pl.col("row").min())
+            .sort("len", "row", descending=[True, False])
+        )
+        shown = [
+            f"{value[:60]!r} in row {row}" + (f" and {count - 1:,} more" if count > 1 else "")
+            for value, count, row in counts.head(EXAMPLES).iter_rows()
+        ]
+        return "; ".join(shown + ["and other values"] * (counts.height > EXAMPLES))
+
+
+def row_list(rows: pl.Series) -> str:
+    more = f" and {rows.len() - EXAMPLES:,} more" if rows.len() > EXAMPLES else ""
+    return f"row{'s' * (rows.len() > 1)} {', '.join(map(str, rows.head(EXAMPLES)))}{more}"
+
+
+def _only_numbers(rule: Rule, name: str) -> bool:
+    """Whether the rule needs nothing of the column but its numbers, which are quicker to read than text."""
+    filtered = rule.where is not None and name in rule.where.columns
+    plain = rule.formula is None or {node.kind for node in rule.formula.walk()} <= ARITHMETIC
+    return rule.wanted_kind == "number" and plain and not filtered

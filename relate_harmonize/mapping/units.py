@@ -1,0 +1,61 @@
+"""Converting units, through pint."""
+
+import re
+from functools import cache
+from typing import Any
+
+from ..support.errors import HarmonizeError
+
+# pint computes whatever arithmetic a unit holds, so it sees only names, ratios and small powers.
+PLAIN_UNIT = re.compile(r"(?:1|[^\W\d]+|[%°][CF]?)(?:\^-?\d)?(?:\s*[/* ]\s*[^\W\d]+(?:\^-?\d)?){0,5}")
+# Clinical spellings that pint does not know, or takes for something else.
+SPELLINGS = {
+    **{"c": "degC", "°c": "degC", "f": "degF", "°f": "degF", "mmhg": "mmHg", "mcg": "ug", "kg": "kg"},
+    **dict.fromkeys(("y", "yrs", "years"), "year"),
+    **dict.fromkeys(("mo", "mos", "months"), "month"),
+    **dict.fromkeys(("wk", "wks"), "week"),
+}
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()
+
+
+@cache
+def conversion(source: str, target: str) -> tuple[float, float] | None:
+    """The factor and offset from one unit to another; None if they are the same.
+
+    Examples
+    --------
+    >>> conversion("in", "cm"), conversion("mEq/L", "mEq/L")
+    ((2.54, 0.0), None)
+    """
+    if source.replace(" ", "") == target.replace(" ", ""):
+        return None
+    try:
+        units = [_unit(source), _unit(target)]
+        zero, big = (
+            _registry().Quantity(number, units[0]).to(units[1]).magnitude for number in (0.0, 2.0**20)
+        )
+    except Exception:  # pint's parser raises errors of many kinds.
+        if source.replace(" ", "").lower() == target.replace(" ", "").lower():
+            return None
+        raise HarmonizeError(
+            f"Cannot convert {source!r} to {target!r}. Check both spellings. Where the factor depends on the "
+            "substance, as from mg/dL to mmol/L, empty the rule's unit and write a formula such as GLUC / 18.016."
+        ) from None
+    # Fifteen digits drop the rounding error of pint's chain of definitions.
+    scale = float(f"{(big - zero) / 2.0**20:.15g}"), float(f"{zero:.15g}")
+    return None if scale == (1, 0) else scale
+
+
+def _unit(text: str) -> Any:
+    text = text.replace("²", "2").replace("³", "3").replace("**", "^")
+    text = re.sub(r"(?<=[^\W\d])(\d)\b", r"^\1", re.sub(r"(?i)\bmm hg\b", "mmHg", text))
+    text = re.sub(r"°?[^\W\d]+", lambda word: SPELLINGS.get(word[0].lower(), word[0]), text)
+    if not PLAIN_UNIT.fullmatch(text):
+        raise ValueError(text)
+    return _registry().parse_units(text)
