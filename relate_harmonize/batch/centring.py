@@ -8,7 +8,7 @@ from ..cohorts import Cohorts, Step
 from ..cohorts.table import require_cohorts
 from ..support.errors import HarmonizeError, listing, require_known
 from .correction import BATCH_KEY, STEP, apply_correction, batch_medians, grand_medians, with_corrections
-from .selecting import Condition, as_names, batch_labels, columns_read, measurements, rows_where
+from .selecting import Condition, as_names, batch_labels, columns_read, measurements
 
 GIVEN_IN_CODE = "(rows chosen in code)"
 
@@ -70,10 +70,8 @@ def centre_batches(
         raise HarmonizeError("Say which rows are controls, such as controls=\"dose = 'control'\".")
     method, columns = method or "shift", as_names("study" if batch is None else batch)
     require_known([method], ["shift", "ratio"], "method")
-    batches, is_control = batch_labels(cohorts, columns), rows_where(cohorts, controls, "controls")
-    is_reference = (
-        is_control if reference is None else is_control & rows_where(cohorts, reference, "reference")
-    )
+    batches, is_control = batch_labels(cohorts, columns), cohorts.mask(controls)
+    is_reference = is_control if reference is None else is_control & cohorts.mask(reference)
     for name, rows in (("controls", is_control), ("reference", is_reference)):
         if not rows.any():
             raise HarmonizeError(f"{name} matches no control row. Check its spelling against the table.")
@@ -105,8 +103,9 @@ def centring_steps(cohorts: Cohorts, caller: str) -> list[Step]:
 
 def _centre_like(cohorts: Cohorts, step: Step, controls: Condition | None, without_controls: str) -> Cohorts:
     earlier, targets = step.settings, step.tables["targets"]
-    if controls is None and (controls := earlier["controls"]) == GIVEN_IN_CODE:
+    if controls is None and earlier["controls"] == GIVEN_IN_CODE:
         raise HarmonizeError("The earlier controls were not SQL text, so they were not kept. Give controls=.")
+    controls = earlier["controls"] if controls is None else controls
     present = [name for name in targets["variable"] if name in cohorts.variables]
     if not present:
         raise HarmonizeError(f"This table has none of the centred variables, {listing(targets['variable'])}.")
@@ -114,7 +113,7 @@ def _centre_like(cohorts: Cohorts, step: Step, controls: Condition | None, witho
     for name, unit in targets["variable", "unit"].iter_rows():
         if name in names and unit and (now := cohorts.variables[name].unit) and now != unit:
             raise HarmonizeError(f"{name!r} is in {now} here, but was centred in {unit}. Convert it first.")
-    batches, is_control = batch_labels(cohorts, earlier["batch"]), rows_where(cohorts, controls, "controls")
+    batches, is_control = batch_labels(cohorts, earlier["batch"]), cohorts.mask(controls)
     known = step.tables["corrections"].filter(pl.col("problem").is_null())
     found = with_corrections(batch_medians(cohorts, names, batches, is_control), targets, earlier["method"])
     corrections = pl.concat([known, found.join(known, on=BATCH_KEY, how="anti", maintain_order="left")])

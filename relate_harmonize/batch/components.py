@@ -101,7 +101,8 @@ def pca(cohorts: Cohorts, variables: Sequence[str] | None = None) -> Components:
 
 def _complete_block(values: np.ndarray) -> tuple[list[int], np.ndarray]:
     seen = ~np.isnan(values)
-    rows, kept = np.ones(len(values), bool), []
+    rows = np.ones(len(values), bool)
+    kept: list[int] = []
     for j in np.argsort(-seen.sum(axis=0), kind="stable"):
         remaining = rows & seen[:, j]
         enough = max(FEWEST_ROWS, len(values) / 2 if len(kept) >= 2 else 0)

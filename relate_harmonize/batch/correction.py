@@ -101,66 +101,62 @@ def apply_correction(
             "to empty them."
         )
     frame, status, variables = cohorts.frame, cohorts.status, dict(cohorts.variables)
-    batch = batches.cast(pl.Enum(batches.unique()))
-    counts = []
-    for name, _, _, low, high in targets.filter(pl.col("variable").is_in(settings["variables"])).iter_rows():
+    batch, counts = batches.rank("dense") - 1, []
+    labels = batches.unique().sort().to_list()
+    for name, _, _, *limits in targets.filter(pl.col("variable").is_in(settings["variables"])).iter_rows():
         own = dict(corrections.filter(variable=name)["batch", "correction"].iter_rows())
-        amount = pl.Series(map(own.get, batch.dtype.categories), dtype=pl.Float64).gather(batch.to_physical())
+        amount = pl.Series(map(own.get, labels), dtype=pl.Float64).gather(batch)
         raw = frame[name].cast(pl.Float64)
-        centred = raw * amount if settings["method"] == "ratio" else raw + amount
-        # A value shifted exactly onto a limit may miss it by a rounding error.
-        within = centred.clip(-inf if low is None else low, inf if high is None else high)
-        impossible = ((centred - within).abs() > ROUNDING * raw.abs()).fill_null(False)
-        centred = emptied(
-            within.fill_null(raw) if settings["without_controls"] == "keep" else within, impossible
-        )
+        centred, impossible = _corrected(raw, amount, limits, settings)
         lost = centred.is_null() & raw.is_not_null()
         frame = frame.with_columns(centred.alias(name))
-        status = status.with_columns(marked(status[name], lost, Status.INVALID).alias(name))
+        status = status.with_columns(marked(status[name], lost, Status.INVALID))
         variables[name] = _as_centred(variables[name], settings["batch"])
-        counts.append(
-            (name, raw.count(), int(impossible.sum()), int((amount.is_null() & raw.is_not_null()).sum()))
-        )
+        counts.append((name, raw.count(), impossible, raw.filter(amount.is_null()).count()))
     counted = pl.DataFrame(counts, ["variable", "values", "impossible", "without_controls"], orient="row")
-    step = Step(
-        STEP,
-        {**settings, "notes": _notes(counted, problems, settings)},
-        {"targets": targets, "corrections": corrections, "set_aside": counted},
-        {"controls": controls.to_frame("control")},
-    )
-    return cohorts.after(
-        step, *_derive_again(frame, status, variables, settings["variables"], cohorts), variables
-    )
+    tables = {"targets": targets, "corrections": corrections, "set_aside": counted}
+    notes = _notes(cohorts, counted, problems, settings)
+    step = Step(STEP, {**settings, "notes": notes}, tables, {"controls": controls.to_frame("control")})
+    frame, status = _derive_again(Cohorts(frame, status, variables), cohorts, settings["variables"])
+    return cohorts.after(step, frame, status, variables)
+
+
+def _corrected(
+    raw: pl.Series, amount: pl.Series, limits: Sequence[float | None], settings: Mapping[str, Any]
+) -> tuple[pl.Series, int]:
+    """The corrected values without the impossible ones, and how many those were."""
+    low, high = limits
+    centred = raw * amount if settings["method"] == "ratio" else raw + amount
+    within = centred.clip(-inf if low is None else low, inf if high is None else high)
+    # A value shifted exactly onto a limit may miss it by a rounding error.
+    impossible = (centred - within).abs() > ROUNDING * raw.abs()
+    kept = within.fill_null(raw) if settings["without_controls"] == "keep" else within
+    return emptied(kept, impossible), int(impossible.sum())
 
 
 def _as_centred(variable: Variable, batch: Sequence[str]) -> Variable:
-    """A corrected count is no longer whole, and a person's visits may be in different batches."""
-    return replace(
-        variable, type="continuous", levels=(), scope=variable.scope if batch == ["study"] else "visit"
-    )
+    """It is no longer whole or what its formula gives, and a person's visits may be in different batches."""
+    scope = variable.scope if batch == ["study"] else "visit"
+    return replace(variable, type="continuous", levels=(), formula=None, scope=scope)
 
 
-def _derive_again(
-    frame: pl.DataFrame,
-    status: pl.DataFrame,
-    variables: Mapping[str, Variable],
-    centred: Sequence[str],
-    raw: Cohorts,
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    stale = [
-        n for n in derivation_order(variables) if n not in centred and ancestors(n, variables) & set(centred)
-    ]
+def _derive_again(centred: Cohorts, raw: Cohorts, names: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    frame, status, variables = centred.frame, centred.status, centred.variables
+    stale = [name for name in derivation_order(variables) if ancestors(name, variables) & set(names)]
     for name in stale:
         if variables[name].formula:
             # A value that a study gave without the formula's inputs cannot be computed again, and stays.
-            inputs = raw.frame[[n for n in variables[name].derived_from if n in raw.frame]]
-            computed = (
-                inputs.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
-                & frame[name].is_not_null()
-            )
-            frame = frame.with_columns(emptied(frame[name], computed).alias(name))
-            status = status.with_columns(marked(status[name], computed, Status.MISSING).alias(name))
+            without = _cleared(raw.frame, raw.status, name, raw.frame[name].is_not_null())
+            computable = derive(*without, raw.variables, [name])[0][name].is_not_null()
+            frame, status = _cleared(frame, status, name, computable)
     return derive(frame, status, variables, stale)
+
+
+def _cleared(
+    frame: pl.DataFrame, status: pl.DataFrame, name: str, where: pl.Series
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    values, marks = emptied(frame[name], where).alias(name), marked(status[name], where, Status.MISSING)
+    return frame.with_columns(values), status.with_columns(marks)
 
 
 def _spell(problems: pl.DataFrame) -> str:
@@ -172,8 +168,13 @@ def _spell(problems: pl.DataFrame) -> str:
     return "; ".join(parts) + (f"; and {by_batch.height - 4} more" if by_batch.height > 4 else "")
 
 
-def _notes(counted: pl.DataFrame, problems: pl.DataFrame, settings: Mapping[str, Any]) -> list[str]:
+def _notes(
+    cohorts: Cohorts, counted: pl.DataFrame, problems: pl.DataFrame, settings: Mapping[str, Any]
+) -> list[str]:
     notes = [f"Centred on control medians by {settings['method']}: {listing(counted['variable'], 30)}."]
+    numbers = (name for name, v in cohorts.variables.items() if v.is_number and not v.derived_from)
+    if others := [name for name in numbers if name not in settings["variables"]]:
+        notes.append(f"Numbers left as they were: {listing(others, 30)}.")
     if (lost := counted.filter(pl.col("impossible") > 0)).height:
         each = ", ".join(f"{count:,} of {name}" for name, count in lost["variable", "impossible"].iter_rows())
         notes.append(f"Set aside as invalid, since centring made them impossible: {each}.")

@@ -7,8 +7,7 @@ import polars as pl
 
 from ..cohorts import Cohorts, Variable
 from ..cohorts.cells import as_text
-from ..cohorts.derived import holds
-from ..cohorts.formulas import evaluate, inputs_of
+from ..cohorts.formulas import inputs_of
 from ..support.errors import HarmonizeError, require_known
 
 Condition = str | pl.Expr | pl.Series | np.ndarray
@@ -27,19 +26,8 @@ def batch_labels(cohorts: Cohorts, columns: Sequence[str]) -> pl.Series:
     for name in columns:
         if (empty := cohorts.frame[name].is_null().arg_true()).len():
             raise HarmonizeError(f"Column {name!r} is empty in row {empty[0] + 1}. Give every row its batch.")
-    return cohorts.frame.select(
-        batch=pl.concat_str(map(pl.lit, map(as_text, cohorts.frame[columns])), separator=" / ")
-    )["batch"]
-
-
-def rows_where(cohorts: Cohorts, condition: Condition, name: str) -> pl.Series:
-    if isinstance(condition, str):
-        mask = holds(condition, cohorts.frame, cohorts.status)
-    else:
-        mask = evaluate(cohorts.frame, condition) if isinstance(condition, pl.Expr) else pl.Series(condition)
-    if mask.dtype != pl.Boolean or mask.len() != cohorts.frame.height:
-        raise HarmonizeError(f"{name} must be true or false for each row, as \"dose = 'control'\" is.")
-    return mask.fill_null(False)
+    labels = pl.DataFrame([as_text(cohorts.frame[name]) for name in columns])
+    return labels.select(batch=pl.concat_str(pl.all(), separator=" / ")).to_series()
 
 
 def columns_read(cohorts: Cohorts, condition: Condition | None) -> Collection[str]:
@@ -66,13 +54,8 @@ def measurements(cohorts: Cohorts, names: Sequence[str] | None, design: Collecti
 
 
 def _is_measurement(variable: Variable, column: pl.Series) -> bool:
-    if (
-        not (variable.is_number and variable.is_modelled)
-        or variable.levels
-        or variable.formula
-        or variable.rate_of
-    ):
+    if not (variable.is_number and variable.is_modelled) or variable.formula or variable.rate_of:
         return False
     distinct = column.drop_nulls().n_unique()
     coded = variable.type == "integer" and 0 < distinct <= min(MOST_CODES, column.count() / MOST_CODES)
-    return not coded
+    return not (coded or variable.levels)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -44,19 +45,14 @@ def centring_figures(centred: Cohorts, variables: str | Sequence[str] | None = N
     shown = _most_corrected(before, after, names) if variables is None else as_names(variables)
     require_known(shown, names, "centred variable")
     order = pl.Enum(sorted(batches.unique(), key=natural_key))
-    sides = [table.frame[shown].filter(controls) for table in (before, after)]
+    raw, corrected = (table.frame[shown].filter(controls) for table in (before, after))
     targets = dict(step.tables["targets"]["variable", "target"].iter_rows())
-    figures = {
-        "Controls before and after centring": controls_before_after(
-            *sides, batches.filter(controls).cast(order), targets
-        ),
-    }
+    medians = controls_before_after(raw, corrected, batches.filter(controls).cast(order), targets)
+    figures = {"Controls before and after centring": medians}
     if any(after.frame[name].has_nulls() for name in names):
         figures["Gaps before and after centring"] = gaps_before_after(before.frame[names], after.frame[names])
-    if (
-        sum(min(table.frame[name].drop_nulls().n_unique() for table in (before, after)) > 1 for name in names)
-        > 1
-    ):
+    # Without two variables that were measured together there are no components to show.
+    with suppress(HarmonizeError):
         found = [pca(table, names) for table in (before, after)]
         figures["Principal components before and after centring"] = components_before_after(
             *[(c.scores, c.explained, batches.filter(c.rows).cast(order)) for c in found]

@@ -94,7 +94,8 @@ def _scope(related: Related) -> list[str]:
     notes = []
     if sum(related.participants.values()) < related.cohorts.frame.height:
         timed = {"months", "date", "visit"} & set(related.cohorts.keys)
-        notes.append(f"Each participant counts once, at {'entry' if timed else 'a random visit'}.")
+        untimed = "a random visit. Give the table a time, or longer follow-up can set a study apart"
+        notes.append(f"Each participant counts once, at {'entry' if timed else untimed}.")
     for reason in dict.fromkeys(related.left_out.values()):
         names = [name for name, why in related.left_out.items() if why == reason]
         notes.append(f"Not compared ({reason}): {listing(names)}.")

@@ -1,6 +1,7 @@
 """The tables from which an expert judges the groups."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from .grouping import Record
 from .moments import StudyMoments
 
 NAMES = pl.List(pl.String)
-TESTS = {
+TESTS: dict[str, Any] = {
     "step": pl.String,
     "node": pl.Int64,
     "left": NAMES,
@@ -28,7 +29,7 @@ TESTS = {
     "largest": pl.String,
     "verdict": pl.String,
 }
-DIFFERENCES = {
+DIFFERENCES: dict[str, Any] = {
     "group": pl.Int64,
     "variable": pl.String,
     "kind": pl.String,
@@ -37,8 +38,8 @@ DIFFERENCES = {
     "effect": pl.Float64,
     "p_adjusted": pl.Float64,
 }
-TOLERANCES = {"tolerance": pl.Float64, "groups": pl.List(NAMES), "stranded": pl.Int64}
-DONORS = {
+TOLERANCES: dict[str, Any] = {"tolerance": pl.Float64, "groups": pl.List(NAMES), "stranded": pl.Int64}
+DONORS: dict[str, Any] = {
     "study": pl.String,
     "group": pl.Int64,
     "variable": pl.String,
