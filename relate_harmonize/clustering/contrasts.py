@@ -13,6 +13,8 @@ from .moments import Moments, StudyMoments, ratio
 FEWEST_PAIRS = 10
 LEAST_VARIANCE = 1e-4
 RIDGE = 0.05
+NO_OVERLAP = 5.0
+"""Effects stop here, since that of a variable that is constant within studies is infinite."""
 
 PLAUSIBLE = {"mean": 0.5, "spread": 0.15, "correlation": 0.15}
 """The size of a typical difference between unlike studies. It only ranks the groups that a study fits."""
@@ -78,6 +80,7 @@ def _means(left: Moments, right: Moments, both: Moments, at: np.ndarray) -> Cont
     )
     z = _unskewed(_student_to_normal(effect / np.sqrt(variance), both.freedom[at]), both.skewness[at], m, n)
     joint = _hotelling(z, both.correlation, left, right, at)
+    effect = np.clip(effect, -NO_OVERLAP, NO_OVERLAP)
     return Contrast("mean", at[:, None], effect, variance, z, joint, len(at))
 
 

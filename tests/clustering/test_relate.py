@@ -107,7 +107,9 @@ def test_a_study_of_five_is_left_alone_with_the_reason():
 
 
 def test_a_variable_that_is_constant_within_each_study_splits_them():
-    assert run(studies(30).with_columns(women=LATER.cast(int))).groups == SPLIT
+    found = run(studies(30).with_columns(women=LATER.cast(int)))
+    assert found.groups == SPLIT
+    assert found.differences.filter(variable="women")["effect"].to_list() == [-5, 5]
 
 
 def test_constant_collinear_empty_text_and_many_level_columns_do_no_harm():
@@ -253,3 +255,29 @@ def test_bad_settings_name_the_fix(options, message):
 def test_one_study_or_hundreds_are_refused(study, message):
     with pytest.raises(rh.HarmonizeError, match=message):
         run(studies().with_columns(study=study))
+
+
+def awkward_table(seed):
+    rng = np.random.default_rng(seed)
+    sizes = rng.choice([1, 5, 10, 12, 40, 150], rng.integers(2, 7))
+    study = np.repeat(np.arange(len(sizes)), sizes)
+    z = rng.normal(size=len(study)) + rng.choice([0, 0, 4], len(sizes))[study]
+    kinds = [z, z > 2, z.round(), 1e12 * np.exp(z), study % 2, 0 * z, z * (study == 0), np.floor(abs(z) * 9)]
+    values = np.array([kinds[k] for k in rng.integers(len(kinds), size=rng.integers(1, 6))], float).T
+    values[rng.random(values.shape) < rng.choice([0, 0.1, 0.55, 1], (len(sizes), values.shape[1]))[study]] = (
+        np.nan
+    )
+    frame = pl.DataFrame(values, orient="row").with_columns(study=study)
+    return rh.Cohorts.from_frame(frame, categorical=["column_0"] if seed % 3 == 0 else [])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("test", ["default", "published"])
+def test_any_table_gives_a_partition_and_finite_figures(test, seed):
+    cohorts = awkward_table(seed)
+    found = relate(cohorts, test=test, trees=5, resamples=1)
+    assert sorted(study for group in found.groups for study in group) == cohorts.studies
+    for table in (found.tests, found.differences, found.distances):
+        assert all(column.is_finite().all() for column in table.select(pl.selectors.float()))
+    assert found.summary().text()
