@@ -1,0 +1,93 @@
+"""The files that a project delivers, under names that say what each is good for."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..reading.dictionaries import codebook_path
+from ..reading.writing import FORMATS
+from ..support.errors import HarmonizeError, listing, require_count, require_known
+from ..support.files import PathLike, replacing
+from ..support.progress import Progress, tracking
+from .calls import Attribute, Call
+from .inputs import require_not_input
+from .pipeline import Pipeline
+from .results import NAMES, Results
+
+USUAL = {"format": ".csv", "draws": 20}
+PURPOSES = {
+    "report": "For a paper's supplement. It holds no participant's data.",
+    "harmonized": "The joined table as measured, with its gaps.",
+    "draws_for_analysis": "Analyse this one: several imputed copies, in the layout of R's mice::as.mids.",
+    "best_guess_for_prediction": "One filled table. Analysing it gives intervals that are too narrow.",
+    "results": "Every result whole, for rh.load.",
+}
+
+
+def deliveries(pipeline: Pipeline, folder: Path) -> dict[str, Call]:
+    """The call that writes each file into `folder`, by the file's name."""
+    settings = USUAL | dict(pipeline.settings.get("export", {}))
+    require_known(settings, USUAL, "export setting")
+    require_known([suffix := settings["format"]], FORMATS, "export format")
+    require_count(settings["draws"], "draws", least=2)
+    named = {name: pipeline.named[name] for name in NAMES if name in pipeline.named}
+    cohorts, imputed = named["cohorts"], named.get("imputed")
+    calls = {}
+
+    def add(name: str, function: str, first: object, **keywords: object) -> None:
+        calls[name] = Call("", "export", function, (first, (folder / name).as_posix()), keywords)
+
+    calls["report.html"] = Call(
+        "", "export", "report", ((folder / "report.html").as_posix(), *named.values())
+    )
+    add(f"harmonized{suffix}", "write_table", cohorts)
+    if imputed:
+        draws = Call(
+            f"imputed.long_draws({settings['draws']})", "draws", ".long_draws", (imputed, settings["draws"])
+        )
+        add(
+            f"draws_for_analysis{suffix}",
+            "write_table",
+            draws,
+            variables=Attribute("cohorts.variables", cohorts),
+        )
+        add(
+            f"best_guess_for_prediction{suffix}",
+            "write_table",
+            Attribute("imputed.filled", imputed),
+            status=True,
+        )
+    add("results.zip", "save", named)
+    return calls
+
+
+def targets(pipeline: Pipeline, folder: Path) -> list[Path]:
+    """Every file that exporting may replace."""
+    files = [folder / name for name in deliveries(pipeline, folder)]
+    return files + [
+        codebook_path(file) for file in files if file.suffix in FORMATS and file.suffix != ".xlsx"
+    ]
+
+
+def export(results: Results, folder: PathLike, overwrite: bool, progress: Progress) -> None:
+    """Bring every result up to date and write the files, all or none, so that old and new never mix."""
+    folder = Path(folder).expanduser()
+    paths = targets(results.pipeline, folder)
+    for path in paths:
+        require_not_input(path, results.project.sources)
+    if not overwrite and (existing := [path.name for path in paths if path.exists()]):
+        raise HarmonizeError(
+            f"{folder} already holds {listing(existing)}. Choose another folder, or overwrite."
+        )
+    results.complete(progress)
+    # The report goes in last, and only once everything else has.
+    with (
+        replacing(folder / "report.html") as report,
+        TemporaryDirectory(prefix=".partial-", dir=folder) as scratch,
+    ):
+        calls = deliveries(results.pipeline, Path(scratch))
+        with tracking(progress, len(calls), "Writing files") as advance:
+            for call in calls.values():
+                call.make(lambda node: results.compute(node, progress), progress)
+                advance()
+        for file in Path(scratch).iterdir():
+            file.replace(report if file.name == "report.html" else folder / file.name)

@@ -1,0 +1,5 @@
+"""The Map panel: a grid of variables by studies, an editor for one row, findings and proposals."""
+
+from .panel import MapPanel
+
+__all__ = ["MapPanel"]
