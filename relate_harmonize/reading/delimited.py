@@ -127,9 +127,9 @@ def _sample(head: str, separator: str) -> list[list[str]]:
     return rows
 
 
-def _agreement(rows: list[list[str]]) -> int:
-    """How many rows a separator splits into the same number of fields."""
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+def _agreement(rows: list[list[str]]) -> float:
+    """The share of the rows that a separator splits into the same number of fields."""
+    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0) / (len(rows) or 1)
 
 
 def _plain_numbers(dialect: Dialect, numbers: Collection[str]) -> dict[str, str]:

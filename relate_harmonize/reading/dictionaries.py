@@ -9,7 +9,8 @@ from pathlib import Path
 import polars as pl
 
 from .delimited import DelimitedTable
-from .table import Codebook
+from .excel import SheetTable
+from .table import Codebook, explaining
 
 CODEBOOK_COLUMNS = ["variable", "label", "type", "unit", "min", "max", "codes", "note"]
 YES_NO = {"yesno": "1, Yes | 0, No", "truefalse": "1, True | 0, False"}
@@ -17,16 +18,17 @@ CHOICES = ("radio", "dropdown", "checkbox")
 
 
 class Dictionary:
-    """A CSV file whose first line matches `signature`."""
+    """A table about other tables. In a CSV file, it is known by a header that matches `signature`."""
 
     signature: re.Pattern[str]
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, table: DelimitedTable | SheetTable) -> None:
+        self.table = table
 
     @cached_property
     def entries(self) -> pl.DataFrame:
-        return DelimitedTable(self.path.name, self.path).verbatim().frame.fill_null("")
+        with explaining(self.table.origin):
+            return self.table.verbatim().frame.fill_null("")
 
     def describe(self, origin: str, header: Sequence[str]) -> Codebook | None:
         """What it says of a table, or None if it is about another."""
@@ -86,7 +88,7 @@ class OwnCodebook(Dictionary):
     signature = re.compile(r"\W+".join(CODEBOOK_COLUMNS))
 
     def describe(self, origin: str, header: Sequence[str]) -> Codebook | None:
-        if self.path.name != codebook_path(Path(origin)).name:
+        if isinstance(self.table, DelimitedTable) and self.table.name != codebook_path(Path(origin)).name:
             return None
         return Codebook(
             dict(self.entries["variable", "label"].iter_rows()),
@@ -114,7 +116,7 @@ def read_dictionary(path: Path) -> Dictionary | None:
     text = re.sub(rb"[^\n -~]", b"", head.replace(b"\t", b",")).decode().lower()
     lines = [line.lstrip('" ') for line in text.split("\n")[:5]]
     kinds = (kind for kind in (Redcap, Datadic, OwnCodebook) if any(map(kind.signature.match, lines)))
-    return next((kind(path) for kind in kinds), None)
+    return next((kind(DelimitedTable(path.name, path)) for kind in kinds), None)
 
 
 def _pairs(text: str, between: str, within: str) -> dict[str, str]:

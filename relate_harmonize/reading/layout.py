@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..support.errors import HarmonizeError
+from .spreadsheets import SHIELDED
 
 SAMPLE_ROWS = 200
 MOST_TITLE_ROWS = 30
@@ -48,7 +49,7 @@ def find_layout(rows: Sequence[Row], origin: str) -> Layout:
             f"{origin} has no header: row {top + 1} holds only numbers. Add a row of column names above it."
         )
     names = [
-        " ".join(unicodedata.normalize("NFC", cell).split())
+        re.sub(SHIELDED, r"\1", " ".join(unicodedata.normalize("NFC", cell).split()))
         or (f"column_{k + 1}" if any(k < len(row) and row[k] for row in body) else None)
         for k, cell in enumerate(header)
     ]

@@ -22,9 +22,9 @@ Rows = tuple[np.ndarray, np.ndarray]
 
 
 def parse(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
-    if strict:
+    if strict and '" ' in text:
         # The csv module allows padding before a quoted field, but not after it.
-        text = re.sub(rf'" +(?=[\r\n]|{re.escape(separator)})', '"', text)
+        text = re.sub(rf'(?<![^\r\n{re.escape(separator)}]) *+("(?:[^"]++|"")*+") *', r"\1", text)
     return csv.reader(
         io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=strict
     )

@@ -10,7 +10,7 @@ from typing import Any
 from ..support.errors import HarmonizeError, listing, nearest, require_known
 from ..support.files import PathLike
 from .delimited import DelimitedTable
-from .dictionaries import CODEBOOK_COLUMNS, find_dictionaries
+from .dictionaries import CODEBOOK_COLUMNS, OwnCodebook, find_dictionaries
 from .excel import SheetTable, sheets
 from .numbers import with_points
 from .statistical import READERS, StatisticalTable
@@ -80,10 +80,10 @@ def _existing(source: PathLike) -> Path:
 def _open_path(path: Path) -> dict[str, SourceTable]:
     dictionaries = find_dictionaries(path if path.is_dir() else path.parent)
     if path.is_dir():
-        described = {dictionary.path for dictionary in dictionaries}
+        described = {dictionary.table.path for dictionary in dictionaries}
         with explaining(path.name):
             files = [f for f in sorted(path.iterdir()) if f.suffix.lower() in SUFFIXES and f.is_file()]
-        tables = {}
+        tables: dict[str, SourceTable] = {}
         for file in files:
             found = [] if file in described or NOT_DATA.match(file.name) else _open_file(file)
             tables |= {file.name if len(found) == 1 else f"{file.name}/{t.name}": t for t in found}
@@ -91,7 +91,7 @@ def _open_path(path: Path) -> dict[str, SourceTable]:
         found = _open_file(path)
         tables = {path.name if len(found) == 1 else table.name: table for table in found}
     for table in tables.values():
-        table.dictionaries = dictionaries
+        table.dictionaries = [*dictionaries, *table.dictionaries]
     return tables
 
 
@@ -106,7 +106,12 @@ def _open_file(path: Path) -> Sequence[SourceTable]:
     found = sheets(path)
     if len(found) == 1:
         return found
-    return [s for s in found if s.is_table and not s.starts_with(CODEBOOK_COLUMNS)] or found[:1]
+    filled = [sheet for sheet in found if not sheet.is_empty]
+    codebooks = [sheet for sheet in filled if sheet.starts_with(CODEBOOK_COLUMNS)]
+    others = [sheet for sheet in filled if sheet not in codebooks]
+    for sheet in others:
+        sheet.dictionaries = list(map(OwnCodebook, codebooks))
+    return [sheet for sheet in others if sheet.is_table] or others or found[:1]
 
 
 def open_table(path: PathLike, sheet: str | None = None, decimal: str | None = None) -> SourceTable:

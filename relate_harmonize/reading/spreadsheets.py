@@ -9,6 +9,7 @@ from ..support.errors import HarmonizeError
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_575, 16_384, 32_767
 FORMULA_START = r"^'*[=@+\-]"
+SHIELDED = r"^'('*[=@+\-])"
 HARMLESS = r"^([+-]?\d*\.?\d+([eE][+-]?\d+)?|[+-]+)$"
 
 
@@ -22,7 +23,7 @@ def shielded(text: pl.Series) -> pl.Series:
 
 
 def unshielded(text: pl.Expr) -> pl.Expr:
-    return text.str.replace(r"^'('*[=@+\-])", "$1")
+    return text.str.replace(SHIELDED, "$1")
 
 
 def write_csv(frame: pl.DataFrame, path: Path, separator: str = ",") -> None:

@@ -142,5 +142,5 @@ def _diagnoses(old: bool) -> dict[str, pl.Expr]:
 def _scans(visits: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     """Scans have no visit code, and fall some weeks from their visit."""
     scanned = visits.drop_nulls("centiloids")
-    delay = pl.duration(days=pl.Series(rng.integers(-10, 55, scanned.height)))
+    delay = pl.duration(days=pl.lit(pl.Series(rng.integers(-10, 55, scanned.height))))
     return scanned.select(RID, SCANDATE=pl.col("date") + delay, CENTILOIDS="centiloids")

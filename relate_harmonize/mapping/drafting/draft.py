@@ -77,7 +77,7 @@ class Draft(Summarized):
         return self._with(self.proposals.filter(chosen))
 
     def _with(self, accepted: pl.DataFrame) -> VariableMap:
-        # Studies that agree share a row. A list, and not `*`, so that a study added later is looked at afresh.
+        # Studies that agree share a row: a list, not `*`, so that a study added later is looked at afresh.
         alike = [column for column in RULE_COLUMNS if column != "study"]
         rules = accepted.group_by(alike, maintain_order=True).agg("study")
         rules = rules.with_columns(
@@ -141,7 +141,7 @@ def draft_map(sources: Mapping[str, Any], vmap: Any = None, progress: Progress =
             find_targets(targets, list(studies.values()), advance)
         else:
             targets = new_targets(list(studies.values()), advance)
-        rows = []
+        rows: list[dict[str, Any]] = []
         for study in studies.values():
             rows += key_proposals(study, [key for key in KEYS if study.name in ruled.get(key, ())])
         for target in targets:

@@ -22,12 +22,13 @@ UNLIKE = 1.8
 
 @dataclass(frozen=True)
 class Peers:
-    """What the best matches in all studies say of a variable. `sure` is whether a known unit backs `median`."""
+    """What a variable's best matches in all studies hold. `sure`: a known unit backs `median`."""
 
     median: float | None = None
     sure: bool = False
     far_from_zero: bool = False
     steady_spread: bool = False
+    divided: bool = False
 
 
 @dataclass
@@ -60,7 +61,9 @@ def peers_of(variable: Variable, columns: Sequence[Column]) -> Peers:
     far = 2 * sum(column.far_from_zero for column in measured) > len(measured)
     # A median says something of the unit only where values stay near it.
     narrow = median(c.quantiles[3] / c.quantiles[1] if c.quantiles[1] > 0 else math.inf for c in measured) < 4
-    return Peers(medians[len(medians) // 2], bool(known), far, narrow)
+    middle = medians[len(medians) // 2]
+    agreeing = sum(_ratio(other, middle) <= UNLIKE for other in medians)
+    return Peers(middle, bool(known), far, narrow, not known and 2 * agreeing <= len(medians))
 
 
 def fit_of(variable: Variable, column: Column, peers: Peers, meanings: Mapping[str, str]) -> Fit:
@@ -105,6 +108,8 @@ def _as_number(fit: Fit, variable: Variable, column: Column, peers: Peers) -> Fi
         fit.note(
             f"its median is {values[2]:.4g}, against {peers.median:.4g} elsewhere: check the unit", DOUBT
         )
+    elif peers.steady_spread and peers.divided:
+        fit.note("the studies' medians are far apart: check their units", DOUBT)
     if variable.type == "integer" and not column.whole:
         fit.note("its values are not whole numbers", DOUBT)
     return fit

@@ -72,7 +72,7 @@ def _telling_answers(naming: Naming) -> str:
 
 
 def _balance(found: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """Both directions count, and the better one a little more, since one side often says more than the other."""
+    """Both directions count, the better one a little more, since one side often says more."""
     return 0.85 * np.sqrt(found * used) + 0.15 * np.maximum(found, used) * (np.minimum(found, used) > 0)
 
 
@@ -90,7 +90,7 @@ def _word_likeness(left: list[str], right: list[str]) -> sparse.csr_array:
     shorter = np.minimum.outer(*sizes)
     rows, columns = np.nonzero((common == shorter) | (common >= np.maximum(4, 0.6 * shorter)))
     scores = [_word_score(left[i], right[j], int(common[i, j])) for i, j in zip(rows, columns, strict=True)]
-    alike = sparse.csr_array((np.float32(scores), (rows, columns)), shape=common.shape)
+    alike = sparse.csr_array((np.array(scores, np.float32), (rows, columns)), shape=common.shape)
     alike.eliminate_zeros()
     return alike
 
@@ -116,10 +116,7 @@ def _word_score(one: str, other: str, common: int) -> float:
 
 def _rarity(texts: list[Words]) -> dict[str, float]:
     counts = Counter(word for text in texts for word in set(text))
-    return {
-        word: count**-0.5 * (0.1 if word in VAGUE or word.isdecimal() else 1)
-        for word, count in counts.items()
-    }
+    return {word: count**-0.5 * (0.1 if VAGUE.fullmatch(word) else 1) for word, count in counts.items()}
 
 
 def _bags(
@@ -134,7 +131,9 @@ def _bags(
             rows.append(row)
             columns.append(place[word])
             values.append(weights[word] / total if weights else 1)
-    return sparse.csr_array((np.float32(values), (rows, columns)), shape=(len(texts), len(vocabulary)))
+    return sparse.csr_array(
+        (np.array(values, np.float32), (rows, columns)), shape=(len(texts), len(vocabulary))
+    )
 
 
 def _best_of(alike: sparse.sparray, bags: sparse.csr_array) -> sparse.csr_array:

@@ -121,7 +121,7 @@ def new_targets(studies: Sequence[Study], advance: Advance) -> list[Target]:
             targets.append(Target(Variable(""), [namings[j]], is_new=True, matches=first))
         if len(targets) > MOST_VARIABLES:
             raise HarmonizeError(
-                f"The studies hold over {MOST_VARIABLES:,} different variables. Give a map that lists those you want."
+                f"The studies hold over {MOST_VARIABLES:,} variables. Give a map of those you want."
             )
         advance()
     names: set[str] = set()

@@ -10,6 +10,7 @@ import polars as pl
 
 from ...cohorts.cells import as_text
 from ...cohorts.inference import PEOPLE_TO_SHOW_CONSTANCY
+from ...cohorts.typed_sql import quote
 from ...reading import LabelledTable, SourceTable
 from .profiles import Column, described, profile
 from .words import pieces, split_unit
@@ -30,7 +31,7 @@ KEY_NAMES = {
     "months": [r"months?( (bl|since baseline))?|(days?|weeks?|years?) (bl|since baseline)"],
 }
 BOOKKEEPING = re.compile(
-    r"id|user ?date( \d)?|update stamp|phase|domain|studyid|..seq|column \d+|unnamed \d+|redcap .*|.* complete"
+    r"user ?date( \d)?|update stamp|phase|domain|..seq|column \d+|unnamed \d+|redcap .*|.* complete"
 )
 CLOCK = re.compile(r"age|time|days?|weeks?|years?|hours?")
 WIDE = re.compile(r"(.*[^\W\d_]{2}.*?)[_. ]+((?:v|t|w|visit|wave|time)_?)?(\d{1,2})", re.IGNORECASE)
@@ -179,10 +180,6 @@ def _wide(columns: list[Column]) -> list[Column]:
     return shaped
 
 
-def quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
 def _tests(columns: Mapping[str, Column], read: LabelledTable) -> Iterator[Column]:
     """One column for each test of a table that has a row per test."""
 
@@ -203,7 +200,7 @@ def _tests(columns: Mapping[str, Column], read: LabelledTable) -> Iterator[Colum
     for codes, rows in groups.items():
         which = dict(zip(by, codes, strict=True)) if specimens[codes[0]] > 1 else {test: codes[0]}
         where = " AND ".join(
-            f"{name} IS NULL" if code is None else f"{name} = {quoted(code)}" for name, code in which.items()
+            f"{name} IS NULL" if code is None else f"{name} = {quote(code)}" for name, code in which.items()
         )
         units = rows[unit].drop_nulls().unique().to_list() if unit else []
         column = replace(

@@ -4,8 +4,6 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from rapidfuzz import fuzz
-
 # What a field's abbreviations and translations stand for. Plain shortenings, such as `wgt`, need no entry.
 SYNONYMS = {
     "sex": "gender sexe sexo sesso geschlecht",
@@ -32,13 +30,13 @@ SYNONYMS = {
 MEANING = {word: tuple(meaning.split()) for meaning, words in SYNONYMS.items() for word in words.split()}
 MEANING |= {re.sub("(?<=.)[aeiou]", "", word): MEANING[word] for word in ("gender", "smoker", "smoking")}
 # Words that any variable's name could hold.
-VAGUE = frozenset(
-    ["total", "tot", "score", "scor", "value", "result", "level", "status", "cat", "category", "code", "num", "group", "current"]
+VAGUE = re.compile(r"\d+|total|tot|score?|value|result|level|status|cat|category|code|num|group|current")
+FILLER = re.compile(
+    "a|an|and|are|at|by|de|du|for|has|have|in|is|la|le|of|on|or|s|the|to|was|whether|with|your?"
+    "|participant|patient|subject|respondent|pt"
 )
+# The starts and ends that short upper-case names run together with their main word.
 RUN_TOGETHER = re.compile(r"^pt(?=.{3})(?!sd|ca)|^(dx)(?=.{3})|(?<=..)(total|tot|score|scor)$")
-FILLERS = frozenset(
-    ["a", "an", "and", "are", "at", "by", "de", "du", "for", "has", "have", "in", "is", "la", "le", "not", "of", "on", "or", "s", "the", "to", "was", "whether", "with", "you", "your", "participant", "patient", "subject", "respondent", "pt"]
-)
 UNIT_SPELLINGS = {
     "cm": "cm",
     "mm": "mm",
@@ -69,7 +67,8 @@ ANSWERS = {
     "female": "female f woman women femme weiblich femenino",
 }
 ANSWER = {word: answer for answer, words in ANSWERS.items() for word in words.split()}
-NEGATIONS = {"no", "non", "not", "never", "ex", "former"}
+HISTORIES = ("never", "former", "current")
+SIGNS = re.compile(r"[<>+=≤≥]|^-|-$")
 NO_ANSWER = re.compile(
     r"\b(missing|unknown|refused?|declined|skip(ped)?|nsp|dk|(don.?t|do not) (know|want)|prefer not|no answer"
     r"|not (applicable|asked|assessed|available|collected|done|known|measured|recorded|reported|stated))\b",
@@ -90,7 +89,9 @@ def words(text: str) -> tuple[str, ...]:
     """The words that tell one variable from another."""
     found = pieces(text)
     # A lone letter at the end is a form, as in Trails A.
-    kept = [w for k, w in enumerate(found) if w not in FILLERS or (w == "a" and k == len(found) - 1)] or found
+    kept = [
+        w for k, w in enumerate(found) if not FILLER.fullmatch(w) or (w == "a" and k == len(found) - 1)
+    ] or found
     kept = [part for word in kept for part in RUN_TOGETHER.split(word) if part]
     return tuple(dict.fromkeys(part for word in kept for part in MEANING.get(word, (word,))))
 
@@ -106,29 +107,17 @@ def split_unit(text: str) -> tuple[str, str | None]:
 
 
 def same_answer(text: str, levels: list[str]) -> str | None:
-    """The one level that means what a code or its label says."""
+    """The one level that means what a code or its label says. A near spelling does not: hypotension."""
     said = pieces(text)
-    signs = re.sub(r"[^<>+=≤≥-]", "", text)
-    candidates = {
-        level: pieces(level)
-        for level in levels
-        if re.sub(r"[^<>+=≤≥-]", "", level) == signs or not any(map(str.isdigit, text))
-    }
-    tests = [
-        lambda level: said == level,
-        lambda level: len(said) == len(level) == 1 and ANSWER.get(said[0], 0) == ANSWER.get(level[0], 1),
-        lambda level: _is_variant(said, level),
-    ]
-    for test in tests if said and (not signs or len(text) > 2) else ():
-        if found := [level for level, parts in candidates.items() if test(parts)]:
+    candidates = {level: pieces(level) for level in levels if SIGNS.findall(level) == SIGNS.findall(text)}
+    for reading in (tuple, _gist) if said else ():
+        if found := [level for level, parts in candidates.items() if reading(parts) == reading(said)]:
             return found[0] if len(found) == 1 else None
     return None
 
 
-def _is_variant(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-    """`former smoker` for `former`, or a slip of the pen; never `non-smoker` for `smoker`."""
-    telling = [{w for w in side if w in NEGATIONS or w.isdigit()} for side in (one, other)]
-    if telling[0] != telling[1] or not other:
-        return False
-    short, long = sorted((one, other), key=len)
-    return all(a[0] == b[0] and fuzz.ratio(a, b) >= 85 for a, b in zip(short, long, strict=False))
+def _gist(parts: tuple[str, ...]) -> tuple[str, ...]:
+    """`F` is female, and `never smoked` is never."""
+    if len(parts) == 1:
+        return (ANSWER.get(parts[0], parts[0]),)
+    return parts[:1] if len(parts) == 2 and parts[0] in HISTORIES else parts
