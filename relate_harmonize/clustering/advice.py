@@ -44,7 +44,7 @@ def _choice(related: Related) -> list[str]:
             f"{len(groups)} at {tolerance:g}" for tolerance, groups, _ in related.tolerances.iter_rows()
         ]
         notes.append(
-            "If small differences do not matter for your question, set a tolerance. "
+            "A tolerance merges studies despite differences up to its size: 0.2 is small, and 0.8 large. "
             f"The number of groups is then {', '.join(options)}."
         )
     if apart.height and len(related.participants) <= FEW_STUDIES:

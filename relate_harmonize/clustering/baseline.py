@@ -55,15 +55,16 @@ class Baseline:
         kept = np.sort(np.concatenate([rng.permutation(r)[:n] for r, n in zip(rows, sizes, strict=True)]))
         return replace(self, values=self.values[kept], study=self.study[kept])
 
-    def columns(self, every_level: bool) -> Columns:
-        """Unless `every_level`, the commonest level is left out, since the others determine it."""
-        found = []
-        for owner, (variable, values) in enumerate(zip(self.variables, self.values.T, strict=True)):
-            nominal = variable.type == "nominal"
-            parts = _indicators(variable, values, every_level) if nominal else [(variable.name, values)]
-            found += [(column, owner, label) for label, column in parts]
-        table = np.array([column for column, _, _ in found]).reshape(len(found), len(self.study)).T
-        return Columns(table, np.array([owner for _, owner, _ in found], int), [label for *_, label in found])
+
+def as_columns(values: np.ndarray, variables: Sequence[Variable], every_level: bool) -> Columns:
+    """Unless `every_level`, a nominal variable's commonest level is left out, as the others determine it."""
+    found = []
+    for owner, (variable, codes) in enumerate(zip(variables, values.T, strict=True)):
+        nominal = variable.type == "nominal"
+        parts = _indicators(variable, codes, every_level) if nominal else [(variable.name, codes)]
+        found += [(column, owner, label) for label, column in parts]
+    table = np.array([column for column, _, _ in found]).reshape(len(found), len(values)).T
+    return Columns(table, np.array([owner for _, owner, _ in found], int), [label for *_, label in found])
 
 
 def _indicators(variable: Variable, codes: np.ndarray, every_level: bool) -> list[tuple[str, np.ndarray]]:

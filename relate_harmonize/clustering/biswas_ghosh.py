@@ -1,5 +1,6 @@
 """Stage 2 as published: the two-sample test of Biswas and Ghosh (2014)."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import chdtrc
 from ..cohorts import Cohorts, Variable
 from ..cohorts.status import plain_status
 from ..support.progress import Advance
-from .baseline import FEWEST_VALUES, Baseline
+from .baseline import FEWEST_VALUES, Baseline, Columns, as_columns
 from .comparing import Comparison, Group
 
 MOST_PER_SIDE = 1000
@@ -108,26 +109,30 @@ class PublishedTest:
             return Comparison((len(x), len(y)))
         x, y = (side[~np.isnan(side[:, shared]).any(axis=1)][:MOST_PER_SIDE, shared] for side in (x, y))
         variables = [self.baseline.variables[j] for j in shared]
-        side = np.repeat([0, 1], [len(x), len(y)])
-        columns = Baseline(np.vstack([x, y]), side, ["left", "right"], variables, {}).columns(
-            every_level=True
-        )
-        table = columns.values
-        for j, owner in enumerate(columns.owner):
-            if variables[owner].type == "ordinal":
-                table[:, j] = pl.Series(table[:, j]).rank()
-        if not (varies := np.ptp(table, axis=0) > 0).any():
-            return Comparison((len(x), len(y)))
-        table = (table - table.mean(axis=0)) / np.where(varies, table.std(axis=0), 1)
+        columns, sizes = _standardized(np.vstack([x, y]), variables), (len(x), len(y))
+        if not columns.values.any():
+            return Comparison(sizes)
+        x, y = np.split(columns.values, [len(x)])
         permutations = self.permutations
         if permutations is None:
-            permutations = PERMUTATIONS if min(len(x), len(y)) < FEWEST_FOR_ASYMPTOTICS else 0
+            permutations = PERMUTATIONS if min(sizes) < FEWEST_FOR_ASYMPTOTICS else 0
         rng = np.random.default_rng([self.seed, *left, *right])
-        statistic, p_value = biswas_ghosh(table[side == 0], table[side == 1], permutations, rng)
-        gaps = np.abs(table[side == 0].mean(axis=0) - table[side == 1].mean(axis=0))
+        statistic, p_value = biswas_ghosh(x, y, permutations, rng)
+        gaps = np.abs(x.mean(axis=0) - y.mean(axis=0))
         names = tuple(variable.name for variable in variables)
         largest = f"mean of {columns.labels[gaps.argmax()]}"
-        return Comparison((len(x), len(y)), names, statistic, p_value, p_value, gaps.max(), largest, p_value)
+        return Comparison(sizes, names, statistic, p_value, p_value, gaps.max(), largest, p_value)
+
+
+def _standardized(values: np.ndarray, variables: list[Variable]) -> Columns:
+    """Nominal variables as indicators and ordinal ones as ranks, all with unit variance or else 0."""
+    columns = as_columns(values, variables, every_level=True)
+    table = columns.values
+    for j, owner in enumerate(columns.owner):
+        if variables[owner].type == "ordinal":
+            table[:, j] = pl.Series(table[:, j]).rank()
+    spread = np.where(np.ptp(table, axis=0) > 0, table.std(axis=0), np.inf)
+    return replace(columns, values=(table - table.mean(axis=0)) / spread)
 
 
 def _mostly_complete(x: np.ndarray, y: np.ndarray, candidates: np.ndarray) -> list[int]:

@@ -41,7 +41,7 @@ class MomentTest:
 
     def __init__(self, baseline: Baseline) -> None:
         self.baseline = baseline
-        self.moments = StudyMoments(baseline, baseline.columns(every_level=False))
+        self.moments = StudyMoments(baseline)
         self.pooled = lru_cache(len(baseline.studies))(self.moments.of)
         self.made: dict[tuple[Group, Group], Comparison] = {}
 

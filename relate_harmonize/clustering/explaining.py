@@ -73,8 +73,8 @@ def group_differences(baseline: Baseline, groups: Sequence[Group]) -> pl.DataFra
     """The clear differences between each group and all other studies, largest first."""
     if len(groups) < 2:
         return pl.DataFrame(schema=DIFFERENCES)
-    columns = baseline.columns(every_level=True)
-    moments, rows = StudyMoments(baseline, columns), []
+    moments, rows = StudyMoments(baseline, every_level=True), []
+    columns = moments.columns
     raw = [_raw_sums(values) for values in baseline.by_study(columns.values)]
     for number, group in enumerate(groups, 1):
         others = [k for k in range(len(baseline.studies)) if k not in group]

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from .baseline import Baseline, Columns
+from .baseline import Baseline, as_columns
 
 MOST_TIED_SHARE = 0.2
 
@@ -86,7 +86,8 @@ class Moments:
 class StudyMoments:
     """Each study's `Moments` of normal scores, which no outlier or change of scale can sway."""
 
-    def __init__(self, baseline: Baseline, columns: Columns) -> None:
+    def __init__(self, baseline: Baseline, every_level: bool = False) -> None:
+        columns = as_columns(baseline.values, baseline.variables, every_level)
         scored = [_normal_scores(column) for column in columns.values.T]
         scores = np.array([column for column, _ in scored]).reshape(columns.values.shape[::-1]).T
         self.columns = columns

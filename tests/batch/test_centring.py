@@ -163,15 +163,23 @@ def test_the_figures_show_each_batchs_control_median_before_and_after():
 
 
 def test_two_real_rat_studies_get_the_same_control_medians(public_data):
-    names, parts = ["ALT", "AST", "CREAT", "GLUC", "BILI", "GGT"], []
-    for study in ("PDS", "instem"):
-        arms, tests = (rh.read_table(public_data / f"send_rat_studies/{study}/{t}.xpt") for t in ("dm", "lb"))
-        serum = tests.filter(pl.col("LBTESTCD").is_in(names), LBSPEC="SERUM")
-        wide = serum.pivot(
-            "LBTESTCD", index=["USUBJID", "LBDY"], values="LBSTRESN", aggregate_function="first"
+    names = ["ALT", "AST", "CREAT", "GLUC", "BILI", "GGT"]
+    variables = [{"name": "ARM", "type": "text", "scope": "participant"}]
+    variables += [{"name": name, "type": "continuous", "min": "0"} for name in names]
+    rules = [
+        {"variable": "participant", "study": "*", "source": "USUBJID"},
+        {"variable": "visit", "study": "*", "source": "LBDY"},
+        {"variable": "ARM", "study": "*", "table": "dm.xpt", "source": "ARM"},
+    ]
+    for name in names:
+        where = f"LBTESTCD = '{name}' AND LBSPEC = 'SERUM'"
+        study = "PDS" if name == "GGT" else "*"
+        rules.append(
+            {"variable": name, "study": study, "table": "lb.xpt", "source": "LBSTRESN", "where": where}
         )
-        parts.append(wide.join(arms["USUBJID", "ARM"], on="USUBJID").with_columns(study=pl.lit(study)))
-    rats = rh.Cohorts.from_frame(pl.concat(parts, how="diagonal_relaxed"), participant="USUBJID")
+    vmap = rh.read_map({"variables": pl.DataFrame(variables), "rules": pl.DataFrame(rules)})
+    sources = {study: public_data / "send_rat_studies" / study for study in ("PDS", "instem")}
+    rats = rh.harmonize(vmap, sources, progress=False)
     controls = "ARM LIKE '%Vehicle%' OR ARM LIKE '%Control%'"
     centred = rh.centre_batches(rats, controls, variables=names, method="ratio")
     for name in names:
