@@ -224,8 +224,8 @@ def describe_fault(fault: str, variable: Variable) -> str:
     limits = (("below", variable.min), ("above", variable.max))
     beyond = " or ".join(f"{side} {limit(number)}" for side, number in limits if number is not None)
     return {
-        "unreadable": "cannot be read as " + ("a date" if variable.type == "date" else "a number"),
-        "out_of_range": f"lie {beyond or 'beyond any range'}",
-        "not_whole": "are not whole numbers",
-        "uncovered_code": f"are not among the levels {listing(variable.levels)}",
+        "unreadable": "that cannot be read as " + ("a date" if variable.type == "date" else "a number"),
+        "out_of_range": beyond or "beyond any range",
+        "not_whole": "not whole",
+        "uncovered_code": f"not among the levels {listing(variable.levels)}",
     }[fault]

@@ -129,6 +129,8 @@ def _readings(text: str) -> Readings:
         bare = f"{bare[:4]}-{bare[4:6]}-{bare[6:]}"
     if to_number(bare) is not None and not re.fullmatch(r"[0-9]{4}|[0-9]{2}\.[0-9]{4}", bare):
         return None, None
+    if not re.fullmatch(r"[\w\s/.,-]+", bare):
+        return None, None
     parts = [number or word for number, word in PART.findall(bare)]
     named = [MONTHS[part] for part in parts if part in MONTHS]
     figures = [part for part in parts if part not in MONTHS and part not in UNKNOWN_PARTS]
@@ -144,6 +146,10 @@ def _readings(text: str) -> Readings:
         raise AmbiguousDates(f"{text!r} has a two-digit year. Set date_format, such as %d/%m/%y or %m/%d/%y.")
     if len(years) != 1 or len(years) + len(small) < len(figures):
         return None, None
+    if not named and ("---" in bare or (len(parts) == 3 and parts[1] in UNKNOWN_PARTS)):
+        # Without its month a day says nothing; but in 04/00/1935 the month may come first.
+        slashed = len(parts[0]) < 3 and len(parts[1]) == 2
+        return _middle(years[0]), _middle(years[0], *small[: int(slashed)])
     if named or len(small) < 2 or len(parts[0]) == 4:
         return (_middle(years[0], *named, *small),) * 2
     return _middle(years[0], small[1], small[0]), _middle(years[0], small[0], small[1])

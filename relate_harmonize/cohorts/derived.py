@@ -44,8 +44,8 @@ def derive(
     return table.frame, table.status
 
 
-def derivation_order(variables: Mapping[str, Variable]) -> list[str]:
-    """The variables that follow from others, each after those that it reads."""
+def _needs(variables: Mapping[str, Variable]) -> dict[str, list[str]]:
+    """What each derived variable reads, in its formula or its condition."""
     spelling = {name.casefold(): name for name in variables}
     needs = {}
     for name, variable in variables.items():
@@ -53,6 +53,20 @@ def derivation_order(variables: Mapping[str, Variable]) -> list[str]:
             tested = parse_formula(variable.applies).columns if variable.applies else ()
             spelled = (n if n in variables else spelling.get(n.casefold(), n) for n in tested)
             needs[name] = [*variable.derived_from, *spelled]
+    return needs
+
+
+def from_rates(variables: Mapping[str, Variable]) -> set[str]:
+    """The rates, and whatever reads one. They depend on which visits a table keeps."""
+    needs, found = _needs(variables), {name for name, variable in variables.items() if variable.rate_of}
+    while more := {name for name, read in needs.items() if name not in found and found.intersection(read)}:
+        found |= more
+    return found
+
+
+def derivation_order(variables: Mapping[str, Variable]) -> list[str]:
+    """The variables that follow from others, each after those that it reads."""
+    needs = _needs(variables)
     try:
         return [name for name in TopologicalSorter(needs).static_order() if name in needs]
     except CycleError as error:
@@ -132,7 +146,9 @@ class Derivation:
         given = gaps & values.is_not_null()
         rejected = gaps & results.is_not_null() & ~given
         why = verdicts.fill_null(Status.OBSERVED.value)
-        why = marked(marked(why, self._any(status, Status.CARRIED), Status.CARRIED), imputed, Status.IMPUTED)
+        exact = why == Status.OBSERVED.value
+        why = marked(why, exact & self._any(status, Status.CARRIED), Status.CARRIED)
+        why = marked(why, exact & imputed, Status.IMPUTED)
         # Where the formula's inputs exist but are empty, the cell is missing rather than not collected.
         uncollected = self._any(status, Status.NOT_COLLECTED) | (before != Status.NOT_COLLECTED.value)
         before = marked(before, ~uncollected, Status.MISSING)

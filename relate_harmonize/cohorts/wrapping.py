@@ -136,7 +136,7 @@ def _declared_cells(frame: pl.DataFrame, variable: Variable) -> Cells:
     cells = conform(column, variable)
     for fault, where in cells.faults.items():
         raise HarmonizeError(
-            f"In column {column.name!r}, {where.sum():,} values {describe_fault(fault, variable)}, such as "
+            f"Column {column.name!r} has {where.sum():,} value(s) {describe_fault(fault, variable)}, such as "
             f"{column.filter(where)[0]!r} in row {where.arg_true()[0] + 1}. Correct them or the declaration."
         )
     if variable.scope == "visit" or "participant" not in frame:

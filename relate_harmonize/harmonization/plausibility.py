@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from ..joining.loading import Loaded
@@ -82,7 +83,8 @@ def _check_extremes(values: pl.Series, table: Loaded, rule: Rule) -> None:
     for extreme, codes in ((values.min(), USUAL_LOW_CODES), (values.max(), USUAL_HIGH_CODES)):
         if not isinstance(extreme, int | float) or extreme not in codes:
             continue
-        rest = values.filter(~values.is_in(list(codes))).cast(pl.Float64).to_numpy()
+        numbers = values.drop_nulls().to_numpy()
+        rest = numbers[~np.isin(numbers, codes)]
         if rest.size and (rest.min() > 0 if extreme < 0 else 2 * rest.max() < extreme):
             count = int((values == extreme).sum())
             message = (

@@ -18,7 +18,7 @@ from ..mapping import VariableMap, read_map
 from ..mapping.applying import Applied
 from ..mapping.findings import Log, findings_table
 from ..mapping.format import FIRST_ROW
-from ..mapping.plan import parse_rules
+from ..mapping.plan import parse_rules, validate_sheet
 from ..support.display import Summarized, Summary
 from ..support.errors import HarmonizeError
 from .plausibility import Plausibility
@@ -111,6 +111,7 @@ def preview_rule(vmap: VariableMap, sources: Any, row: int, invalid: str = "stop
     """
     vmap, log, counts, plausibility = read_map(vmap), Log(), ValueCounts(), Plausibility()
     related = _related_rows(vmap, row)
+    validate_sheet("rules", vmap.rules.columns, {row: related[row]}, log)
     plan = parse_rules(vmap.rows("variables"), related, log)
     options = Options(sets_aside(invalid), [counts.observe, plausibility.observe])
     studies = None if sources is None else as_studies(sources)
@@ -122,7 +123,7 @@ def preview_rule(vmap: VariableMap, sources: Any, row: int, invalid: str = "stop
     plausibility.compare_studies()
     name = code_key(related[row].get("variable") or "")
     own_findings = (
-        f for f in log.found if (f.row == row if f.sheet == "rules" else code_key(f.variable or "") == name)
+        f for f in log.found if (f.row in (1, row) if f.sheet == "rules" else code_key(f.variable or "") == name)
     )
     return RulePreview(row, findings_table(own_findings), counts.table.drop("row"))
 

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from ..cohorts.cells import as_text
-from ..cohorts.derived import Derivation, derive, full_order
+from ..cohorts.derived import Derivation, from_rates, full_order
 from ..cohorts.lists import code_key
 from ..cohorts.status import emptied
 from ..cohorts.variable import Variable, kept_variables
@@ -99,21 +99,21 @@ def _finish(joined: list[Joined], plan: Plan, log: Log, set_aside: bool) -> Outc
     variables = dict(plan.variables)
     # Without the variables that have errors, formulas and settings would only repeat those errors.
     if not any(finding.severity == "error" and finding.sheet == "variables" for finding in log.found):
-        variables, visits = _derive(table, plan, log, set_aside), table.frame.height
+        order, late = full_order(variables), from_rates(variables)
+        _derive(table, variables, [name for name in order if name not in late], plan, log, set_aside)
         exclude_visits(table, settings, flow, log)
-        if 0 < table.frame.height < visits:
-            rates = [name for name, variable in variables.items() if variable.rate_of]
-            table.frame, table.status = derive(table.frame, table.status, variables, only=rates)
+        _derive(table, variables, [name for name in order if name in late], plan, log, set_aside)
     dropped = set(sparse_variables(table, variables, settings, flow, log))
     kept = [name for name, v in variables.items() if v.role != "helper" and not {name, v.rate_of} & dropped]
     return Outcome(table, kept_variables(variables, kept), joined, flow.table)
 
 
-def _derive(table: Stacked, plan: Plan, log: Log, set_aside: bool) -> dict[str, Variable]:
-    """Formulas, conditions, carried values and rates, each variable after those that it reads."""
-    settings, variables = plan.settings_for(), dict(plan.variables)
-    derivation = Derivation(table.frame, table.status)
-    for name in full_order(variables):
+def _derive(
+    table: Stacked, variables: dict[str, Variable], names: list[str], plan: Plan, log: Log, set_aside: bool
+) -> None:
+    """Formulas, conditions, carried values and rates, in this order. Categories get their levels."""
+    settings, derivation = plan.settings_for(), Derivation(table.frame, table.status)
+    for name in names if table.frame.height else ():
         place = plan.log(log, variables[name].rate_of or name)
         with place.catching("bad_formula" if variables[name].formula else "bad_levels"):
             variables[name] = derivation.establish(variables[name])
@@ -125,7 +125,6 @@ def _derive(table: Stacked, plan: Plan, log: Log, set_aside: bool) -> dict[str, 
             carry_adjacent(table, name, settings, log)
             derivation.put(name, table.frame[name], table.status[name])
         _report_derived(derivation, variables[name], place, set_aside)
-    return variables
 
 
 def _report_derived(derivation: Derivation, variable: Variable, log: Log, set_aside: bool) -> None:

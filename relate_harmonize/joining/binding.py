@@ -42,8 +42,8 @@ def bind_rules(rules: Sequence[Rule], tables: Sequence[Table], log: Log) -> list
             bound.append(found)
         elif found:
             absent.append(found)
-    # The participant comes last, since the other keys may bring in tables that then need one.
-    for key in (*TIME_KEYS, "study", "participant"):
+    # A key may bring in a table, which then needs the keys after it in order to join.
+    for key in ("date", "months", "visit", "study", "participant"):
         _bind_key([rule for rule in roaming if rule.name == key], tables, bound, absent, log)
 
     resolved = {(b.rule.name, b.rule.visit, table) for b in bound for table in (b.table, None)}

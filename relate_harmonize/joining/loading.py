@@ -7,7 +7,6 @@ import polars as pl
 
 from ..cohorts.cells import as_text, describe_fault
 from ..cohorts.dates import AmbiguousDates
-from ..cohorts.status import Status
 from ..cohorts.syntax import Node
 from ..mapping.applying import Applied, apply_rule, compute
 from ..mapping.findings import Log, counted
@@ -17,13 +16,20 @@ from .binding import Bound
 
 EXAMPLES = 5
 ARITHMETIC = {"sum", "product", "number", "column"}
-FIXES = {
-    "uncovered_code": "Add them to the rule's recode or missing codes, or end the recode with *= to set them aside.",
-    "out_of_range": "List missing codes in the rule, check its unit, or widen the range.",
-    "not_whole": "Round them in a formula, or make the variable continuous.",
-    "not_finite": "Check for a zero divisor, and list missing codes in the rule.",
+# By fault: the finding's code, what is wrong unless the variable says so, and the fix.
+FAULTS = {
+    "not_recoded": (
+        "uncovered_code",
+        "that the recode does not cover",
+        "Add them to the recode or the missing codes, or end the recode with *= to set them aside.",
+    ),
+    "uncovered_code": ("uncovered_code", None, "Recode them, or add them to the levels or missing codes."),
+    "out_of_range": ("out_of_range", None, "List the missing codes, check the unit, or widen the range."),
+    "not_whole": ("not_whole", None, "Round them in a formula, or make the variable continuous."),
+    "not_finite": ("not_finite", "for which the formula has no finite result", "List the missing codes."),
+    "unreadable": ("unreadable", None, "List them as missing codes, recode them, or set date_format."),
+    "unreadable_input": ("unreadable", "that the formula cannot read", "List them as missing codes."),
 }
-USUAL_FIX = "List them as missing codes, recode them, or correct the file; a date may need a date_format."
 
 Observer = Callable[["Loaded", Applied], None]
 """Is shown each rule's cells while the table's own are still at hand."""
@@ -105,17 +111,14 @@ class Loaded:
 
     def _report(self, fault: str, applied: Applied, where: pl.Series) -> None:
         rule, count = applied.rule, int(where.sum())
-        problem = {
-            "not_finite": "give the formula no finite result",
-            "unreadable_input": "cannot be read as the formula needs them",
-            "uncovered_code": "are not covered by the recode" if rule.recode else None,
-        }.get(fault) or describe_fault(fault, rule.variable)
+        code, problem, fix = FAULTS[fault]
+        problem = problem or describe_fault(fault, rule.variable)
         places = where.arg_true() if applied.places is None else applied.places.filter(where)
         aside = self.options.set_aside or rule.sets_aside
-        ending = f"They are set aside as {Status.INVALID}." if aside else FIXES.get(fault, USUAL_FIX)
+        ending = "Set aside as invalid." if aside else fix
         rule.log(self.log).add(
-            fault.removesuffix("_input"),
-            f"In {self.describe(rule)}, {counted(count, 'value')} {problem}{{examples}}. {ending}",
+            code,
+            f"In {self.describe(rule)}: {counted(count, 'value')} {problem}{{examples}}. {ending}",
             "warning" if aside else "error",
             count=count,
             examples=self.examples(rule, rule.inputs, places),

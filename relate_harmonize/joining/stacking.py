@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from ..cohorts.cells import one_spelling
 from ..cohorts.lists import code_key
 from ..cohorts.status import Status, filled, marked, observed_or_missing, plain_status
 from ..cohorts.variable import KEY_DTYPES, Variable
@@ -37,6 +38,8 @@ def stack(studies: Sequence[Joined], variables: Mapping[str, Variable], log: Log
     _check_names(studies, log)
     parts = [_aligned(study, keys, variables) for study in studies]
     frame, status, rows, offers = (pl.concat(frames, rechunk=False) for frames in zip(*parts, strict=True))
+    if "visit" in keys and len(studies) > 1:
+        frame = frame.with_columns(one_spelling(frame["visit"]))
     names = pl.Series([study.source for study in studies]).cast(pl.Enum([study.source for study in studies]))
     sources = pl.concat([names.new_from_index(k, study.keys.height) for k, study in enumerate(studies)])
     return Stacked(frame, status, rows, offers, sources)

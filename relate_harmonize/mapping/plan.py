@@ -49,7 +49,7 @@ class Plan:
 def parse_map(vmap: VariableMap, log: Log) -> Plan:
     rows = {sheet: vmap.rows(sheet) for sheet in COLUMNS}
     for sheet, frame in vmap.sheets.items():
-        _validate(sheet, frame.columns, rows[sheet], log)
+        validate_sheet(sheet, frame.columns, rows[sheet], log)
     plan = parse_rules(rows["variables"], rows["rules"], log)
     flawed = {name: Variable(name, "nominal") for name in plan.rows if name not in plan.variables}
     plan = replace(plan, settings=parse_settings(rows["settings"], {**flawed, **plan.variables}, log))
@@ -108,7 +108,7 @@ def _with_recoded_levels(plan: Plan) -> Plan:
     return replace(plan, variables={**plan.variables, **settled}, rules=rules)
 
 
-def _validate(sheet: str, headers: list[str], rows: Mapping[int, Row], log: Log) -> None:
+def validate_sheet(sheet: str, headers: list[str], rows: Mapping[int, Row], log: Log) -> None:
     """Report what the sheet's pandera schema refuses: headers, empty cells and unknown words."""
     from pandera.errors import SchemaErrors
 

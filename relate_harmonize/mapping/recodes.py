@@ -186,7 +186,7 @@ class Recode:
         if self.passes_on:
             targets = text.zip_with(targets.eq_missing("*"), targets)
         cells = Cells.plain(emptied(targets, unnamed & ~meant))
-        return cells if self.others else cells.rejecting("uncovered_code", unnamed & meant)
+        return cells if self.others else cells.rejecting("not_recoded", unnamed & meant)
 
 
 @lru_cache(maxsize=1024)

@@ -104,7 +104,8 @@ def parse_rule(number: int, row: Row, variables: Mapping[str, Variable | None], 
         log.add(
             "bad_value", f"A rule for {rule.name} holds for every visit. Empty its visit.", column="visit"
         )
-    failed = any(finding.severity == "error" for finding in log.found[found:])
+    # A wrong target does not keep the rule from being tried, which may show uncovered codes as well.
+    failed = any(f.severity == "error" and f.code != "bad_target" for f in log.found[found:])
     return replace(rule, sound=declared is not None and not failed)
 
 
@@ -119,9 +120,10 @@ def _with_lists(rule: Rule, row: Row, log: Log) -> Rule:
             rule = replace(rule, recode=parse_recode(text) if (text := row.get("recode")) else None)
         except Overlap as overlap:
             log.add(overlap.code, str(overlap), column="recode")
+    formats: tuple[str, ...] = ()
     with log.catching("bad_date_format", "date_format"):
-        rule = replace(rule, date_formats=tuple(map(check_date_format, split_list(row.get("date_format")))))
-    return rule
+        formats = tuple(map(check_date_format, split_list(row.get("date_format"))))
+    return replace(rule, date_formats=formats)
 
 
 class _AnyColumns:
@@ -170,6 +172,6 @@ def _check_targets(rule: Rule, log: Log) -> None:
     with log.catching("bad_target", "recode"):
         for fault, where in conform(targets, rule.variable, rule.scale, rule.date_formats).faults.items():
             raise HarmonizeError(
-                f"The targets {listing(targets.filter(where))} {describe_fault(fault, rule.variable)}. "
+                f"The recode gives {listing(targets.filter(where))}: values {describe_fault(fault, rule.variable)}. "
                 "Correct them, or the variable."
             )

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from ..cohorts.declaring import Row, plain_word
+from ..cohorts.derived import from_rates
 from ..cohorts.formulas import compile_condition
 from ..cohorts.lists import code_key, raw_items, split_list, to_number, unquote, visit_key
 from ..cohorts.variable import KEY_DTYPES, Variable
@@ -47,6 +48,9 @@ def parse_settings(
 ) -> dict[str, Settings]:
     """The settings of `EVERY_STUDY`, and of each study that has its own, by `code_key` of its name."""
     given: dict[str, dict[str, tuple[int, Any]]] = {EVERY_STUDY: {}}
+    # Rates are computed after the exclusions, so no setting can read them.
+    late = from_rates(variables)
+    variables = {name: variable for name, variable in variables.items() if name not in late}
     for number, row in rows.items():
         name, text = plain_word(row.get("setting")), row.get("value")
         if name not in CHOICES["setting"] or text is None:
@@ -88,7 +92,7 @@ def _value(name: str, text: str, variables: Mapping[str, Variable]) -> Any:
                 raise HarmonizeError(f"{text!r} is not a whole number. Give one.")
             return int(count)
         case "include":
-            known = {name: v.dtype for name, v in variables.items() if not v.rate_of}
+            known = {name: v.dtype for name, v in variables.items()}
             compile_condition(
                 text, KEY_DTYPES | known | {n: pl.Null() for n in known if variables[n].lacks_levels}
             )
@@ -104,7 +108,7 @@ def _value(name: str, text: str, variables: Mapping[str, Variable]) -> Any:
                     f"The map has version {text}, and this release reads {VERSION}. Upgrade."
                 )
             return VERSION
-    spelling = {code_key(name): name for name, variable in variables.items() if not variable.rate_of}
+    spelling = {code_key(name): name for name in variables}
     spelling |= {key: key for key in KEY_DTYPES if name == "require"}
     names = tuple(dict.fromkeys(spelling.get(code_key(item), item) for item in split_list(text)))
     require_known(names, list(spelling.values()), "variable")
