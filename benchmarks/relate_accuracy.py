@@ -20,6 +20,7 @@ from relate_harmonize.clustering.relating import USUAL_ALPHA, second_stage
 from relate_harmonize.simulate.workloads import CASES, SCENARIOS
 from relate_harmonize.support.threads import serial_blas
 
+from .common import print_table
 from .relate_workloads import MARGINS, Workload, many_cohorts, one_population, paper_table, repeated_visits
 
 quietly = partial(relate, threads=1, progress=False)
@@ -43,11 +44,9 @@ def numbered(groups: list[list[str]]) -> list[list[int]]:
 
 
 def show(scores: pl.DataFrame, by: list[str]) -> None:
-    shares = (pl.col("exact", "mixed", "placed").mean() * 100).round(1).name.suffix(" (%)")
+    shares = pl.col("exact", "mixed", "placed").mean()
     table = scores.group_by(by, maintain_order=True).agg(pl.len().alias("tables"), shares)
-    options = {"tbl_hide_column_data_types": True, "tbl_hide_dataframe_shape": True, "fmt_str_lengths": 60}
-    with pl.Config(tbl_formatting="ASCII_MARKDOWN", tbl_rows=-1, **options):
-        print(table, end="\n\n", flush=True)
+    print_table(table.to_dicts())
 
 
 def paper(tables: int = 100) -> None:
@@ -83,10 +82,11 @@ def level(tables: int = 100) -> None:
         for margin in MARGINS
         for name in sizes
     }
-    print("| One population | Tables | Split |\n|---|---|---|")
+    rows = []
     for name, make in (designs | {"repeated visits": repeated_visits}).items():
         split = sum(len(quietly(make(seed)[0]).groups) > 1 for seed in range(tables))
-        print(f"| {name} | {tables} | {split} |", flush=True)
+        rows.append({"one population": name, "tables": tables, "split": split})
+    print_table(rows)
 
 
 if __name__ == "__main__":

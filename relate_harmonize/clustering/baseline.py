@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from ..cohorts import GAPS, Cohorts, Status, Variable, ancestors
+from ..cohorts import GAPS, KEYS, Cohorts, Status, Variable, ancestors
 from ..cohorts.lists import natural_key
 from ..support.errors import HarmonizeError, require_known
 from ..support.progress import Advance
@@ -135,18 +135,16 @@ def _choose(cohorts: Cohorts, names: Sequence[str] | None) -> tuple[list[str], d
 def _why_not(cohorts: Cohorts, variable: Variable) -> str | None:
     if not variable.is_modelled:
         return "a date, free text, an id or a carried column"
-    roots = ancestors(variable.name, cohorts.variables)
+    roots = ancestors(variable.name, cohorts.variables).difference(KEYS)
     sources = [cohorts.variables[name] for name in roots if name in cohorts.variables]
     if any(source.rate_of for source in [variable, *sources]):
         return "a rate of change, which depends on the visit schedule"
-    if roots and not sources:
+    if variable.derived_from and not roots:
         return "computed from the study, visit or time alone"
     # Age from a birth date is news, and so is a BMI that some study gave without heights.
-    if sources and all(source.is_modelled for source in sources):
-        inputs_absent = pl.any_horizontal(cohorts.status[source.name].is_in(GAPS) for source in sources)
-        if not cohorts.frame.select(
-            (inputs_absent & cohorts.frame[variable.name].is_not_null()).any()
-        ).item():
+    if roots and sum(source.is_modelled for source in sources) == len(roots):
+        lacks_input = pl.DataFrame([cohorts.status[name].is_in(GAPS) for name in roots]).max_horizontal()
+        if not cohorts.frame[variable.name].filter(lacks_input).count():
             return "computed from other variables"
     return None
 

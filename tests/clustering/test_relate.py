@@ -281,3 +281,10 @@ def test_any_table_gives_a_partition_and_finite_figures(test, seed):
     for table in (found.tests, found.differences, found.distances):
         assert all(column.is_finite().all() for column in table.select(pl.selectors.float()))
     assert found.summary().text()
+
+
+def test_age_from_a_birth_date_is_compared(tmp_path):
+    example = rh.example_studies(tmp_path, participants=60)
+    found = relate(rh.harmonize(rh.read_map(example.map_path), example.sources, progress=False))
+    assert "age" in found.tests["variables"][0]
+    assert "rate of change" in found.left_out["mmse_rate"]
