@@ -64,7 +64,7 @@ class User:
 
     def go(self, step):
         self.bench.get_by_role("button", name=re.compile(f"^{step}: ")).click()
-        expect(self.bench.get_by_role("heading", name=step, exact=True, level=2)).to_be_visible()
+        self.until(self.bench.get_by_role("heading", name=step, exact=True, level=2))
 
     def field(self, label):
         return self.bench.get_by_label(label, exact=True).filter(visible=True)
@@ -74,11 +74,32 @@ class User:
         self.field(label).press("Tab")
 
     def sees(self, text):
-        expect(self.bench.get_by_text(text).filter(visible=True).first).to_be_visible()
+        self.until(self.bench.get_by_text(text))
+
+    def until(self, wanted, or_else=".rh-bottom [role=alert] details"):
+        """Wait for something to show, but not past a failure that means it never will."""
+        wanted, failure = wanted.filter(visible=True), self.bench.locator(or_else)
+        wanted.or_(failure).first.wait_for()
+        assert failure.all_text_contents() == []
 
     def finds(self, step, state):
-        expect(self.bench.get_by_role("button", name=f"{step}: {state}")).to_be_visible()
+        self.until(self.bench.get_by_role("button", name=f"{step}: {state}"), ".rh-bottom [role=alert]")
         expect(self.bench.get_by_role("progressbar")).to_have_count(0)
+
+    def cancel(self):
+        self.press("Cancel")
+        self.sees("Cancelled")
+
+    def close(self):
+        """Close the tab, discarding any changes, and then the page."""
+        unsaved = self.page.locator(".rh-unsaved").count()
+        with self.page.expect_response(
+            lambda reply: reply.request.method == "DELETE" and "/api/sessions" in reply.url
+        ):
+            self.page.locator(".lm-TabBar-tab[data-id^=relate-harmonize] .lm-TabBar-tabCloseIcon").click()
+            if unsaved:
+                self.page.get_by_role("button", name="Discard").click()
+        self.page.close()
 
     def run(self, step, verb):
         self.go(step)
@@ -93,6 +114,10 @@ def running_lab(folder):
     places = {"JUPYTER_RUNTIME_DIR": runtime, "JUPYTER_CONFIG_DIR": folder / "config"}
     places |= {"JUPYTER_DATA_DIR": folder / "data", "IPYTHONDIR": folder / "ipython"}
     environment = os.environ | {name: str(place) for name, place in places.items()}
+    # JupyterLab's question about news would cover the Workbench's buttons.
+    (settings := folder / "config" / "labconfig").mkdir(parents=True)
+    quiet = {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}
+    (settings / "page_config.json").write_text(json.dumps(quiet))
     command = [sys.executable, "-m", "relate_harmonize", "example", root, "--no-browser", "--ip=127.0.0.1"]
     expect.set_options(timeout=PATIENCE * 1000)
     with (folder / "server.log").open("w") as log:
