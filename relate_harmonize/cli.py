@@ -100,9 +100,6 @@ def _example(arguments: Namespace) -> int:
     options = [
         f"--ServerApp.root_dir={folder}",
         f"--LabApp.default_url=/lab/tree/{path.name}",
-        # JupyterLab would otherwise ask the internet for news and updates.
-        "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         *(["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
     ]
     theirs = {option.partition("=")[0] for option in arguments.lab_options}

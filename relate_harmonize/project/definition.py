@@ -159,7 +159,7 @@ class Project:
     @property
     def state(self) -> object:
         """Equal for projects that say the same."""
-        return _each_path(self.sources, str, id), self.map_text, self.settings, self.seed
+        return _each_path(self.sources, str, id), self.map_text, {"harmonize": {}, **self.settings}, self.seed
 
     def map_is_in_file(self) -> bool:
         try:

@@ -17,14 +17,6 @@ STORED_TYPES = {
     "Imputed": "imputation",
     "Evaluation": "evaluation",
     "Pooled": "analysis.pooling",
-    "TableOne": "analysis.baseline",
-    "Distributions": "analysis.distributions",
-    "GroupComparison": "analysis.contrasts",
-    "StrategyComparison": "analysis.sensitivity",
-    "ShiftSensitivity": "analysis.sensitivity",
-    "Components": "batch",
-    "Related": "clustering",
-    "Evaluation": "evaluation",
     **dict.fromkeys(
         ("TableOne", "Distributions", "GroupComparison", "StrategyComparison", "ShiftSensitivity"), "analysis"
     ),

@@ -39,13 +39,13 @@ def stamp(sources: Mapping[str, Any]) -> object:
 
 def require_not_input(path: Path, sources: Mapping[str, Any]) -> None:
     """Refuse to replace a study's file, or to put a table where it would be read as one of a study's."""
+    places = (path.resolve(), path.resolve().parent) if path.suffix.lower() in SUFFIXES else ()
     for study, source in sources.items():
         if isinstance(source, Mapping):
             for part in source.values():
                 require_not_input(path, {study: part})
-        elif isinstance(source, Path) and path.suffix.lower() in SUFFIXES:
-            if source.resolve() in (path.resolve(), path.resolve().parent):
-                raise HarmonizeError(
-                    f"{path} is among the files of study {study!r}, which are never changed. "
-                    "Choose another name or folder."
-                )
+        elif isinstance(source, Path) and source.resolve() in places:
+            raise HarmonizeError(
+                f"{path} is among the files of study {study!r}, which are never changed. "
+                "Choose another name or folder."
+            )

@@ -40,7 +40,7 @@ class Pipeline:
         if "impute" in self.settings:
             self._imputed()
         if "evaluate" in self.settings:
-            self._add("evaluate", "checked", cohorts, seed=self.seed)
+            self._add("evaluate", "checked", cohorts, seed=self.seed, **self._as_imputed())
         if "table_one" in self.settings:
             self._add("table_one", "table_one", cohorts)
         if "pool" in self.settings:
@@ -59,6 +59,15 @@ class Pipeline:
         if "imputed" not in self.named:
             self._add("impute", "imputed", self.named["cohorts"], seed=self.seed)
         return self.named["imputed"]
+
+    def _as_imputed(self) -> dict[str, Any]:
+        """Unless told otherwise, evaluate must check the way of imputing that the project uses."""
+        way = {
+            k: v
+            for k, v in self.settings.get("impute", {}).items()
+            if k not in ("targets", "seed", "threads")
+        }
+        return {"strategies": {"as imputed": self._with_groups(way)}} if way else {}
 
     def _add(self, step: str, name: str, *arguments: Node, function: str = "", **defaults: Any) -> None:
         settings = {k: v for k, v in self.settings.get(step, {}).items() if k != "complete_cases"}

@@ -4,11 +4,9 @@ import re
 
 from ipywidgets import DOMWidget
 
-from .clickable import Clickable
-from .controls import column, row
-from .fields import Chips, Choice, Entry, Settings
+from .controls import split
+from .fields import ALL, Chips, Choice, Entry, Settings
 from .imputing import METHODS, STRATEGIES
-from .markup import tag
 from .panel import Panel
 
 DESIGNS = {
@@ -44,15 +42,11 @@ class EvaluatePanel(Panel):
             "evaluate",
             Choice("What to hide", DESIGNS),
             Entry("Repeats", "replicates", "4", int),
-            Chips(
-                "Variables to hide (those with the most gaps, if none is chosen)", "variables", self._hideable
-            ),
-            Chips(
-                "Ways of imputing to compare (the usual one, if none is chosen)", "strategies", lambda: rivals
-            ),
+            Chips("Variables to hide", "variables", self._hideable, "those with the most gaps"),
+            Chips("Ways of imputing to compare", "strategies", lambda: rivals, "as set in Impute"),
         )
         view = self.result("evaluate", "checked", "Evaluate", "Evaluating")
-        return [settings, view.buttons, view.widget]
+        return [split([settings], view.widget)]
 
     def _hideable(self) -> list[str]:
         return self.variables(lambda variable: not variable.formula)
@@ -75,17 +69,18 @@ class AnalysePanel(Panel):
     def build(self) -> list[DOMWidget]:
         describing = self.form(
             "table_one",
-            Choice("Columns", self._groupings),
-            Chips("Rows (all, if none is chosen)", "variables", self.variables),
+            Choice("Columns of Table 1", self._groupings),
+            Chips("Rows", "variables", self.variables, ALL),
         )
         table = self.result("table_one", "table_one", "Make Table 1", "Describing the participants")
         terms = self.fields(
             lambda: terms_of(self.desk.settings("pool").get("formula", "")),
             self._set_terms,
             Choice(
-                "Outcome", lambda: {"Choose…": {}} | {name: {"outcome": name} for name in self.variables()}
+                "Outcome of the model",
+                lambda: {"Choose…": {}} | {name: {"outcome": name} for name in self.variables()},
             ),
-            Chips("Predictors (study is always allowed for)", "predictors", self._predictors),
+            Chips("Predictors besides study", "predictors", self._predictors, opened=True),
         )
         options = self.form(
             "pool",
@@ -98,14 +93,9 @@ class AnalysePanel(Panel):
         )
         model = self.result("pool", "pooled", "Fit the model", "Fitting the model")
         return [
-            self._card("Table 1", describing, table.buttons, table.widget),
-            self._card("Pooled model", terms, options, row(model.buttons), model.widget),
+            split([describing], table.widget),
+            split([terms, options], model.widget).add_class("rh-apart"),
         ]
-
-    def _card(self, title: str, *content: DOMWidget) -> DOMWidget:
-        heading = Clickable(self.desk.guard)
-        heading.value = tag("h3", title)
-        return column(heading, *content).add_class("rh-card")
 
     def _groupings(self) -> dict[str, Settings]:
         categories = self.variables(lambda variable: variable.is_category)
@@ -132,4 +122,4 @@ def terms_of(formula: str) -> Settings:
     """A formula's outcome and its added terms, such as `age` or `age * sex`."""
     outcome, _, right = (part.strip() for part in formula.partition("~"))
     terms = [term.strip() for term in re.split(r"\+(?![^(]*\))", right) if term.strip() not in ("", "1")]
-    return {"predictors": terms} | ({"outcome": outcome} if outcome else {})
+    return {key: part for key, part in (("outcome", outcome), ("predictors", terms)) if part}

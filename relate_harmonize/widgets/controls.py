@@ -1,6 +1,6 @@
 """Boxes and buttons."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from ipywidgets import Box, Button, DOMWidget
@@ -15,6 +15,13 @@ def column(*children: DOMWidget) -> Box:
 
 def row(*children: DOMWidget) -> Box:
     return Box(children, _dom_classes=["rh-row"])
+
+
+def split(settings: Sequence[DOMWidget], *outcome: DOMWidget) -> Box:
+    """Settings on the left, so that the result is in sight beside them."""
+    return row(
+        column(*settings).add_class("rh-settings"), column(*outcome).add_class("rh-outcome")
+    ).add_class("rh-sides")
 
 
 def action(desk: "Desk", label: str, do: Callable[[], object], primary: bool = False) -> Button:

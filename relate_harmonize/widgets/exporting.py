@@ -26,7 +26,7 @@ class ExportPanel(Panel):
     """`ExportPanel(cohorts, related, imputed)`, or whichever of those there are."""
 
     title = "Export"
-    purpose = "Write the report and the data, each table with its codebook. Steps that are out of date run again first."
+    purpose = "Write the report, and the data with their codebooks. Steps that are out of date run again."
     _exported: tuple[Path, object] | None = None
 
     def build(self) -> list[DOMWidget]:

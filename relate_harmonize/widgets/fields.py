@@ -1,17 +1,20 @@
 """Controls for a step's settings. An untouched field leaves the choice to the function's own default."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from ipywidgets import DOMWidget, Dropdown, Text
 
-from ..support.errors import HarmonizeError
+from ..cohorts.lists import to_number
 from .clickable import Clickable
 from .controls import row
 from .markup import button, join, tag
 
 Settings = Mapping[str, Any]
+
+ALL = "all"
+MOST_NAMED = 8
 
 
 class Field:
@@ -78,39 +81,73 @@ class Entry(Field):
 
     def read(self) -> Settings:
         text = self.widget.value.strip()
-        try:
-            return {self.keys[0]: self.kind(text)} if text else {}
-        except ValueError:
-            expected = "a whole number, such as 20" if self.kind is int else "a number, such as 0.5"
-            raise HarmonizeError(f"{self.widget.description}: {text!r} is not {expected}.") from None
+        number = None if self.kind is str else to_number(text)
+        # What is not such a number goes on as typed, so that the step refuses it and does not run without it.
+        value = self.kind(number) if number is not None and self.kind(number) == number else text
+        return {self.keys[0]: value} if text else {}
 
 
 class Chips(Field):
-    """Any number of names. Where `offer` gives a mapping, the setting maps each name to its value."""
+    """Any number of names, folded into one line until the user wants to change them.
 
-    def __init__(self, label: str, key: str, offer: Callable[[], Sequence[str] | Settings]) -> None:
-        self.label, self.keys, self.offer = label, [key], offer
-        self.widget = Clickable(lambda *call: self._guard(*call), self.toggle).add_class("rh-wide")
+    `usual` says what no choice means; with `ALL`, every name starts chosen. Where `offer` gives a mapping,
+    the setting maps each chosen name to its value there.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        key: str,
+        offer: Callable[[], Sequence[str] | Settings],
+        usual: str = "none",
+        opened: bool = False,
+    ) -> None:
+        self.label, self.keys, self.offer, self.usual = label, [key], offer, usual
+        self.opened = opened
 
     def bind(self, guard: Callable[..., None], store: Callable[[Settings], None]) -> None:
-        self._guard, self._store = guard, store
+        self._store = store
+        self.widget = Clickable(guard, self.toggle, self.fold, self.choose).add_class("rh-wide")
 
     def show(self, settings: Settings) -> None:
-        self.chosen = settings.get(self.keys[0]) or []
-        # A chosen name stays in sight after the data lose it, so that it can be unchosen.
-        names = dict.fromkeys([*self.offer(), *self.chosen])
-        chips = (
-            button(n, "toggle", n, kind="chip", aria_pressed=str(n in self.chosen).lower()) for n in names
-        )
-        group = tag("div.chips.scroll", *chips, role="group", aria_label=self.label)
-        self.widget.value = join([tag("div.label", self.label), group])
+        given, offered = settings.get(self.keys[0]), self.offer()
+        self.chosen = (offered if self.usual == ALL else []) if given is None else given
+        self.chosen = [self.chosen] if isinstance(self.chosen, str) else self.chosen
+        words = self.usual if given is None else _in_words(list(self.chosen), offered)
+        links = [button("Done" if self.opened else "Change", "fold", aria_label=f"Change: {self.label}")]
+        chips = None
+        if self.opened:
+            # A chosen name stays in sight after the data lose it, so that it can be unchosen.
+            names = list(dict.fromkeys([*offered, *self.chosen]))
+            pressed = {name: str(name in self.chosen).lower() for name in names}
+            made = [button(n, "toggle", n, kind="chip", aria_pressed=pressed[n]) for n in names]
+            empty = tag("span.hint", "Join the studies first, to choose from their variables.")
+            chips = tag("div.chips.scroll", *made or [empty], role="group", aria_label=self.label)
+            links += [button("All", "choose", list(offered)), button("None", "choose", [])]
+        line = tag("div.chosen", tag("span.label", self.label), tag("span.names", words), *links)
+        self.widget.value = join([line, chips])
+
+    def fold(self) -> None:
+        self.opened = not self.opened
 
     def toggle(self, name: str) -> None:
-        offered = self.offer()
-        chosen: Any = [n for n in self.chosen if n != name] if name in self.chosen else [*self.chosen, name]
+        self.choose([n for n in self.chosen if n != name] if name in self.chosen else [*self.chosen, name])
+
+    def choose(self, names: list[str]) -> None:
+        offered, chosen = self.offer(), self.chosen
+        is_usual = set(names) == set(offered if self.usual == ALL else ())
+        value: Any = names
         if isinstance(offered, Mapping):
-            chosen = {n: self.chosen[n] if n in self.chosen else offered[n] for n in chosen}
-        self._store({self.keys[0]: chosen} if chosen else {})
+            known = {**offered, **chosen} if isinstance(chosen, Mapping) else offered
+            value = {name: known[name] for name in names if name in known}
+        self._store({} if is_usual else {self.keys[0]: value})
+
+
+def _in_words(chosen: list[str], offered: Collection[str]) -> str:
+    others = [name for name in offered if name not in chosen]
+    prefix, names = ("all but ", others) if len(chosen) > MOST_NAMED >= len(others) > 0 else ("", chosen)
+    rest = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return prefix + ", ".join(names[:MOST_NAMED]) + rest or "none"
 
 
 class Form:
@@ -124,9 +161,9 @@ class Form:
         fields: Sequence[Field],
     ) -> None:
         self.get, self.put, self.fields = get, put, fields
-        self.widget = row(*(field.widget for field in fields))
         for field in fields:
             field.bind(guard, partial(self._store, field))
+        self.widget = row(*(field.widget for field in fields))
 
     def _store(self, field: Field, values: Settings) -> None:
         self.put({**{key: value for key, value in self.get().items() if key not in field.keys}, **values})

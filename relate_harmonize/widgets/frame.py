@@ -26,7 +26,7 @@ class Frame:
         style = Clickable(desk.guard).add_class("rh-style")
         style.value = tag("style", Markup(files(__package__).joinpath("style.css").read_text("utf-8")))
         self.body = Box(_dom_classes=["rh-body"])
-        self.dialog = Box(_dom_classes=["rh-body", "rh-dialog"])
+        self.dialog = Box(_dom_classes=["rh-body"])
         self.status = Clickable(desk.guard)
         self.cancel = action(desk, "Cancel", desk.cancel)
         bottom = row(self.status, self.cancel, *buttons).add_class("rh-bottom")
@@ -39,7 +39,7 @@ class Frame:
         for old in self.dialog.children:
             if old is not dialog:
                 _close(old)
-        self.dialog.children = [dialog] if dialog else []
+        self.dialog.children = [dialog.add_class("rh-page")] if dialog else []
         show(self.dialog, dialog)
         show(self.body, not dialog)
         self.show_status()

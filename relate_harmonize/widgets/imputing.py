@@ -6,8 +6,8 @@ from ipywidgets import DOMWidget
 from markupsafe import Markup
 
 from ..support.progress import Progress
-from .controls import row
-from .fields import Chips, Choice
+from .controls import split
+from .fields import ALL, Chips, Choice
 from .markup import result_html
 from .panel import Panel
 
@@ -36,15 +36,15 @@ class ImputePanel(Panel):
         how = self.form("impute", Choice("Method", METHODS), Choice("Learn from", STRATEGIES))
         which = self.form(
             "impute",
-            Chips("Variables to fill (all, if none is chosen)", "targets", self.variables),
-            Chips("Variables to predict from (all, if none is chosen)", "predictors", self.variables),
+            Chips("Variables to fill", "targets", self.variables, ALL),
+            Chips("Variables to predict from", "predictors", self.variables, ALL),
         )
         view = self.result("impute", "imputed", "Impute", "Imputing", draw=_with_distributions)
-        return [row(how, self.seed_field()), which, view.buttons, view.widget]
+        return [split([how, which, self.seed_field()], view.widget)]
 
     def advice(self) -> str:
         if self.state() == "done":
-            return "A variable is worth imputing where its error is well below the baseline. Evaluate tests that."
+            return "Imputing helps where the error is well below the baseline. Evaluate tests that."
         return "Press “Impute”. The usual settings suit most data."
 
 

@@ -13,7 +13,7 @@ from ..support.display import Summary
 from ..support.errors import HarmonizeError
 from ..support.progress import Progress
 from . import edits
-from .controls import column, show
+from .controls import column, show, split
 from .fields import Chips, Choice, Entry, Settings
 from .markup import result_html
 from .panel import Panel
@@ -47,7 +47,7 @@ class JoinPanel(Panel):
 
     def build(self) -> list[DOMWidget]:
         self.invalid = self.form("harmonize", Choice("Values that the map does not allow", INVALID))
-        self.including = self._box("Include only some visits or variables", self._switch_inclusion)
+        self.including = self._box("Apply inclusion rules", self._switch_inclusion)
         self.rules = self.fields(
             self._inclusion,
             self._set_inclusion,
@@ -71,9 +71,7 @@ class JoinPanel(Panel):
             Entry("Batches are told apart by", "batch", "study"),
             Choice("Correct by", CENTRING),
             Choice("If a batch has no controls", WITHOUT_CONTROLS),
-            Chips(
-                "Variables to correct (every measured number, if none is chosen)", "variables", self._declared
-            ),
+            Chips("Variables to correct", "variables", self._declared, "every measured number"),
         )
         self.optional = {
             "drop_sparse": (
@@ -81,7 +79,7 @@ class JoinPanel(Panel):
                 sparse,
             ),
             "centre_batches": (
-                self._box("Correct batches by their controls", partial(self._switch, "centre_batches")),
+                self._box("Correct batch effects", partial(self._switch, "centre_batches")),
                 centring,
             ),
         }
@@ -90,7 +88,7 @@ class JoinPanel(Panel):
         )
         self.from_map = column(self.invalid, self.including, self.rules)
         options = [part for switch in self.optional.values() for part in switch]
-        return [column(self.from_map, *options).add_class("rh-options"), view.buttons, view.widget]
+        return [split([self.from_map, *options], view.widget)]
 
     def advice(self) -> str:
         if self.state() == "done":
@@ -157,4 +155,4 @@ def _described(cohorts: Cohorts, progress: Progress) -> Markup:
         if step in steps and table in steps[step].tables:
             tables[title] = steps[step].tables[table]
     notes = [note for step in cohorts.steps for note in step.settings.get("notes", ())]
-    return result_html(Summary(summary.title, notes, tables), figures)
+    return result_html(Summary(summary.title, notes, tables), figures, leading=1)

@@ -74,13 +74,14 @@ def section(title: str, *content: object, opened: bool = True) -> Markup:
     return tag("details", tag("summary", title), *content, open="" if opened else None)
 
 
-def result_html(summary: Summary, figures: dict[str, Any]) -> Markup:
-    """A result's own words, then its figures and tables."""
+def result_html(summary: Summary, figures: dict[str, Any], leading: int = 0) -> Markup:
+    """A result's own words, after the `leading` figures and before the other figures and the tables."""
     from ..figures.canvas import to_svg
 
-    drawn = (section(title, tag("div.figure", Markup(to_svg(figure)))) for title, figure in figures.items())
+    drawn = [section(title, tag("div.figure", Markup(to_svg(figure)))) for title, figure in figures.items()]
+    notes = (tag("p", note) for note in summary.notes)
     tables = (section(title, frame_table(table)) for title, table in summary.tables.items() if table.height)
-    return join([tag("h3", summary.title), *(tag("p", note) for note in summary.notes), *drawn, *tables])
+    return join([tag("h3", summary.title), *drawn[:leading], *notes, *drawn[leading:], *tables])
 
 
 def _first_item(total: int, page: int, size: int) -> int:

@@ -23,11 +23,17 @@ State = Literal["open", "done", "stale", "faulty"]
 GIVEN_AS = {"Cohorts": "cohorts", "Related": "related", "Imputed": "imputed", "Evaluation": "checked"}
 
 
+def _result(name: str) -> Any:
+    # Through `following`, which also notices a file that has changed on disk.
+    return property(lambda self: getattr(self.desk.results.following(self.project), name))
+
+
 class Shown:
     """Displays in a notebook, and has the project and its up-to-date results as attributes."""
 
     desk: Desk
     frame: Frame
+    cohorts, related, imputed, checked, table_one, pooled = map(_result, NAMES)
 
     @property
     def project(self) -> Project:
@@ -36,11 +42,6 @@ class Shown:
     @property
     def vmap(self) -> Any:
         return self.project.vmap
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in NAMES:
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
-        return getattr(self.desk.results.following(self.project), name)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         # A widget's own text would put the whole page into the saved notebook.
@@ -82,7 +83,7 @@ class Panel(Shown):
     def widget(self) -> DOMWidget:
         heading = Clickable(self.desk.guard)
         heading.value = join([tag("h2", self.title), tag("p.hint", self.purpose)])
-        return column(heading, *self.build()).add_class(f"rh-{self.title.lower()}")
+        return column(heading, *self.build()).add_class("rh-page")
 
     @cached_property
     def frame(self) -> Frame:  # type: ignore[override]
@@ -131,7 +132,7 @@ class Panel(Shown):
         return self.fields(
             lambda: {"seed": self.project.seed},
             lambda values: self.desk.change(seed=values.get("seed", 0)),
-            Entry("Random seed, for the whole project", "seed", "0", int),
+            Entry("Random seed of the project", "seed", "0", int),
         )
 
     def result(self, step: str, name: str, verb: str, title: str, **options: Any) -> "ResultView":
@@ -139,8 +140,8 @@ class Panel(Shown):
         return view
 
 
-def described(result: Any, progress: Progress) -> Markup:
-    return result_html(result.summary(), result.figures() if hasattr(result, "figures") else {})
+def described(result: Any, progress: Progress, leading: int = 0) -> Markup:
+    return result_html(result.summary(), result.figures() if hasattr(result, "figures") else {}, leading)
 
 
 class ResultView:
@@ -160,9 +161,8 @@ class ResultView:
         self.draw, self.optional = draw, optional
         self.button = action(desk, verb, self.run, primary=True)
         self.remove = action(desk, "Leave this step out", lambda: desk.leave_out(step))
-        self.buttons = row(self.button, self.remove)
         self.warning, self.html = Clickable(desk.guard), Clickable(desk.guard)
-        self.widget = column(self.warning, self.html)
+        self.widget = column(row(self.button, self.remove), self.warning, self.html)
         self._drawn = self._tried = None
 
     def run(self) -> None:

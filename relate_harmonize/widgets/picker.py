@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from ipywidgets import Text
 
 from ..cohorts.lists import natural_key
-from ..support.errors import HarmonizeError
+from ..support.errors import HarmonizeError, listing
 from .clickable import Clickable
 from .controls import action, column, row
 from .markup import button, join, tag
@@ -23,8 +23,8 @@ MOST_ENTRIES = 2000
 class Picker:
     """A dialog that browses folders and passes the chosen paths to `then`.
 
-    "one" and "several" choose what exists, and "save" names a file or, with no `suffixes`, a folder.
-    Only files that end in one of `suffixes` are listed. With `folders`, a folder can be chosen as well as entered.
+    "one" and "several" choose what exists. "save" names a file or, with no `suffixes`, a folder. Only
+    files that end in one of `suffixes` are listed. With `folders`, a folder can be chosen, not just entered.
     """
 
     def __init__(
@@ -104,7 +104,7 @@ class Picker:
                 box = button("", "choose", name, kind="tick", aria_label=f"Folder {name}", **tick)
                 opener = button(name, "enter", name, kind="entry.folder")
                 lines.append(tag("li", box if self.folders else None, opener))
-        chosen = f"Chosen: {', '.join(path.name for path in self.chosen)}" if self.chosen else None
+        chosen = f"Chosen: {listing((path.name for path in self.chosen), 3)}" if self.chosen else None
         everything = button("Choose every file here", "choose_all") if self.mode == "several" else None
         rest = len(self.entries) - MOST_ENTRIES
         more = tag("li.hint", f"and {rest:,} more, not listed") if rest > 0 else None

@@ -1,10 +1,12 @@
 """The Relate panel: which studies are alike."""
 
+from functools import partial
+
 from ipywidgets import DOMWidget, Dropdown
 
-from .controls import action, column, row, show
+from .controls import action, column, row, show, split
 from .fields import Chips, Choice, Entry
-from .panel import Panel
+from .panel import Panel, described
 
 TESTS = {"Means, spreads and correlations": {}, "Biswas-Ghosh, as published": {"test": "published"}}
 STABILITY = {"Do not check": {}, "Check on 20 resamples": {"resamples": 20}}
@@ -14,9 +16,7 @@ class RelatePanel(Panel):
     """`RelatePanel(cohorts)`; the result is `.related`."""
 
     title = "Relate"
-    purpose = (
-        "Find the studies whose participants are alike. Impute can then keep each group's donors to itself."
-    )
+    purpose = "Find the studies whose participants are alike, so that Impute can learn within each group."
     makes = ("related",)
 
     def build(self) -> list[DOMWidget]:
@@ -26,14 +26,16 @@ class RelatePanel(Panel):
             Choice("Test", TESTS),
             Entry("Ignore differences below (SD)", "tolerance", "0; try 0.2 for large studies", float),
             Choice("Stability of the groups", STABILITY),
-            Chips("Variables to compare (all, if none is chosen)", "variables", self.variables),
+            Chips("Variables to compare", "variables", self.variables, "all that were measured"),
         )
-        self.view = self.result("relate", "related", "Find groups", "Relating studies")
+        self.view = self.result(
+            "relate", "related", "Find groups", "Relating studies", draw=partial(described, leading=1)
+        )
         self.study, self.host = Dropdown(description="Move this study"), Dropdown(description="to")
         self.moving = row(self.study, self.host, action(desk, "Move", self.move))
         self.reset = action(desk, "Undo my regrouping", lambda: desk.leave_out("regroup"))
-        self.regrouping = row(self.moving, self.reset).add_class("rh-card")
-        return [settings, self.view.buttons, column(self.regrouping, self.view.widget)]
+        self.regrouping = column(self.moving, self.reset).add_class("rh-apart")
+        return [split([settings, self.regrouping], self.view.widget)]
 
     def advice(self) -> str:
         if self.state() == "done":

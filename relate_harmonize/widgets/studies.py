@@ -140,8 +140,13 @@ class StudiesPanel(Panel):
 def study_names(paths: list[Path]) -> list[str]:
     """The files' names, without a first part that all share, like `processed.` in `processed.va.data`."""
     names = [path.name if path.is_dir() else path.stem for path in paths]
-    shared = os.path.commonprefix(names).rfind(".") + 1 if len(set(names)) > 1 else 0
-    return [name[shared:] or name for name in names]
+    while (
+        len(set(names)) > 1
+        and len({name.partition(".")[0] for name in names}) == 1
+        and all("." in name for name in names)
+    ):
+        names = [name.partition(".")[2] for name in names]
+    return names
 
 
 def _columns(source: Any, name: str | None) -> tuple[list[str], str, Markup]:

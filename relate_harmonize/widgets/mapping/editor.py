@@ -12,7 +12,7 @@ from ...mapping import VariableMap
 from ...mapping.format import CHOICES, COLUMNS, OWN_PREFIX
 from .. import edits
 from ..clickable import Clickable
-from ..controls import column, show
+from ..controls import column, set_class, show
 from ..desk import Desk
 from ..fields import Choice, Entry, Field, Form, Settings
 from ..markup import NOTHING, button, count, join, tag
@@ -23,8 +23,8 @@ from .preview import Preview
 FIELDS = {
     "rules": {
         "missing": ("Codes that mean missing", "-4; -1"),
-        "recode": ("Recode", "1=Male; 2=Female"),
         "unit": ("Unit in the file", "mg/dL"),
+        "recode": ("Recode", "1=Male; 2=Female   or   [0,9)=low; [9,inf)=high"),
         "formula": ("Formula, in place of a column", "TRIAL1 + TRIAL2"),
         "where": ("Only rows where", "TEST = 'GLUC'"),
         "visit": ("Visit, for a wide table", "2"),
@@ -69,6 +69,7 @@ USUAL = {
     "setting",
     "value",
 }
+LONG = {"recode", "formula", "levels", "value"}
 NOT_COLLECTED = {"formula": "NULL"}
 
 
@@ -96,6 +97,11 @@ class Editor:
         assert self.desk.project.vmap is not None
         return self.desk.project.vmap
 
+    @property
+    def _open(self) -> Place:
+        assert self.place is not None
+        return self.place
+
     def cell_rules(self, variable: str, study: str) -> list[int]:
         return edits.rules_by_study(edits.rows_naming(self.vmap, "rules", "variable", [variable]), [study])[
             study
@@ -106,8 +112,7 @@ class Editor:
         self.place = Place("rules", rows[0], variable, study)
 
     def choose_rule(self, number: int) -> None:
-        assert self.place is not None
-        self.place = Place("rules", number, self.place.variable, self.place.study)
+        self.place = Place("rules", number, self._open.variable, self._open.study)
 
     def add_rule(self) -> None:
         # For the same studies: a rule that named only this one would replace a rule for all.
@@ -121,7 +126,7 @@ class Editor:
         self.edit_cell(variable, study)
 
     def remove(self) -> None:
-        assert (place := self.place) is not None
+        place = self._open
         if place.sheet == "variables":
             self.desk.edit_map(edits.with_variable(self.vmap, place.row, None))
         else:
@@ -137,12 +142,12 @@ class Editor:
         self.place = None
 
     def _row(self) -> Settings:
-        assert (place := self.place) is not None
+        place = self._open
         fresh = {"variable": place.variable, "study": join_list([place.study])} if place.study else {}
         return edits.row_of(self.vmap, place.sheet, place.row) or fresh
 
     def _store(self, row: Settings) -> None:
-        assert (place := self.place) is not None
+        place = self._open
         if row.get("source") and row.get("formula") and not self._row().get("formula"):
             row = {name: cell for name, cell in row.items() if name != "source"}
         change: Callable[..., VariableMap] = partial(edits.with_rows, self.vmap, place.sheet)
@@ -158,6 +163,8 @@ class Editor:
                 else Entry(label, name, hint and f"e.g. {hint}")
                 for name, (label, hint) in FIELDS[sheet].items()
             ]
+            for field in fields:
+                set_class(field.widget, "wide", LONG & set(field.keys))
             if sheet == "rules":
                 fields[:0] = [Choice("Table", self._tables), Choice("Column", self._columns)]
             self._forms[sheet] = Form(self.desk.guard, self._row, self._store, fields)
@@ -165,15 +172,13 @@ class Editor:
         return self._forms[sheet]
 
     def _tables(self) -> dict[str, Settings]:
-        assert self.place is not None
         return {"Any that has the column": {}} | {
-            t: {"table": t} for t in self.preview.tables(self.place.study)
+            t: {"table": t} for t in self.preview.tables(self._open.study)
         }
 
     def _columns(self) -> dict[str, Settings]:
-        assert self.place is not None
         row = self._row()
-        names = self.preview.columns(self.place.study, row.get("table"))
+        names = self.preview.columns(self._open.study, row.get("table"))
         formula = {"A formula": {"formula": row["formula"]}} if row.get("formula", "NULL") != "NULL" else {}
         return {"Choose…": {}, **formula, "Not collected": NOT_COLLECTED} | {n: {"source": n} for n in names}
 

@@ -71,7 +71,7 @@ class Grid:
             body.append(
                 tag("tr", _heading(number, row, flagged.get(("variables", number, None), ""), chosen), *cells)
             )
-        head = tag("tr", *(tag("th", name, scope="col") for name in ("Variable", *columns)))
+        head = tag("tr", *(tag("th", name, scope="col", title=name) for name in ("Variable", *columns)))
         table = tag("div.scroll.grid", tag("table", tag("thead", head), tag("tbody", *body)))
         return join(
             [

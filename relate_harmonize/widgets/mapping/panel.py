@@ -18,7 +18,7 @@ from ...support.errors import HarmonizeError
 from .. import edits
 from ..clickable import Clickable
 from ..controls import action, column, row, set_class, show
-from ..markup import MOST_ROWS, NOTHING, button, count, left_out, notice, rows_table, section, tag
+from ..markup import MOST_ROWS, button, count, left_out, notice, section, tag
 from ..panel import Panel, State
 from ..picker import Picker
 from ..worker import Job, Worker
@@ -57,8 +57,8 @@ class MapPanel(Panel):
         search = Text(placeholder="Find a variable")
         search.observe(lambda change: desk.guard(setattr, self.grid, "search", change.new), "value")
         self.for_a_map.children += (search,)
-        sides = row(self.cells.add_class("rh-cells"), self.editor.widget).add_class("rh-sides")
-        self.editing = column(self.findings, sides)
+        left = column(self.findings, self.cells).add_class("rh-cells")
+        self.editing = row(left, self.editor.widget).add_class("rh-sides")
         return [self.tools, self.proposals.widget, self.editing]
 
     def _subject(self) -> object:
@@ -213,19 +213,17 @@ def _findings_html(findings: pl.DataFrame) -> Markup:
     words = ", ".join(parts) + (". Joining needs the errors repaired." if errors else ".")
     if findings.is_empty():
         return notice(kind, words)
-    lines = ([f["severity"], _link(f), f["study"], f["message"]] for f in findings.head(MOST_ROWS).to_dicts())
-    table = tag(
-        "div.brief", rows_table(["Kind", "Where", "Study", "Finding"], lines), left_out(findings.height)
-    )
+    lines = (tag("li", _link(found), " ", found["message"]) for found in findings.head(MOST_ROWS).to_dicts())
+    table = tag("ul.scroll.findings", *lines, left_out(findings.height))
     return tag(f"div.notice.{kind}", section(words, table, opened=bool(errors or warnings)))
 
 
 def _link(finding: dict[str, Any]) -> Markup:
-    sheet, number = finding["sheet"], finding["row"]
+    sheet, number, study = finding["sheet"], finding["row"], finding["study"]
+    where = " in ".join(filter(None, [finding["variable"] or (number and f"{sheet} row {number}"), study]))
+    label = f"{finding['severity'].replace('info', 'note').capitalize()}{where and ', '}{where}:"
     if finding["code"] == "unknown_header":
-        return button(f"{sheet}, header", "edit_header", sheet, finding["column"])
+        return button(label, "edit_header", sheet, finding["column"])
     if sheet and number and number >= FIRST_ROW:
-        return button(
-            finding["variable"] or f"{sheet}, row {number}", "edit_row", sheet, number, finding["study"]
-        )
-    return NOTHING
+        return button(label, "edit_row", sheet, number, study)
+    return tag("strong", label)

@@ -1,22 +1,26 @@
 """Proposed rules, which wait for the user's tick."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from markupsafe import Markup
 
-from ...mapping.drafting.draft import CONFIDENT, Draft
 from ..clickable import Clickable
 from ..controls import action, column, row
 from ..desk import Desk
 from ..markup import button, count, join, page_of, pager, rows_table, tag
+
+if TYPE_CHECKING:
+    from ...mapping.drafting import Draft
 
 PER_PAGE = 100
 DETAILS = ("where", "visit", "missing", "recode", "unit")
 
 
 class Proposals:
-    """The likeliest column for each variable and study, doubtful ones first. Confident ones start ticked."""
+    """The likeliest column for each cell: the doubtful first, and then those that change values."""
 
     def __init__(self, desk: Desk) -> None:
         self.desk = desk
@@ -27,13 +31,14 @@ class Proposals:
         self.widget = column(self.table, buttons)
 
     def offer(self, draft: Draft) -> None:
+        from ...mapping.drafting.draft import CONFIDENT
+
         if draft.proposals.is_empty():
-            return self.desk.say(
-                "info", "There is nothing to propose: no column fits a cell that lacks a rule."
-            )
+            self.desk.say("info", "There is nothing to propose: no column fits a cell that lacks a rule.")
+            return
         self.draft, self.page, self.with_others = draft, 0, False
-        self.ticked = set(draft.proposals.filter(pl.col("score") >= CONFIDENT, rank=1)["id"])
-        return None
+        self.confident = set(draft.proposals.filter(pl.col("score") >= CONFIDENT, rank=1)["id"])
+        self.ticked = set(self.confident)
 
     def toggle(self, id_: int) -> None:
         self.ticked ^= {id_}
@@ -63,8 +68,9 @@ class Proposals:
         assert self.draft is not None
         proposals, cell = self.draft.proposals, ("variable", "study")
         wanted = pl.lit(self.with_others) | (pl.col("rank") == 1) | pl.col("id").is_in(self.ticked)
-        is_sure = pl.col("score").max().over(cell) >= CONFIDENT
-        return proposals.filter(wanted).sort(is_sure, pl.col("id").min().over(cell), "rank", "id")
+        is_sure = pl.col("id").is_in(self.confident).any().over(cell)
+        is_plain = pl.all_horizontal(pl.col(DETAILS).is_null()).filter(pl.col("rank") == 1).all().over(cell)
+        return proposals.filter(wanted).sort(is_sure, is_plain, pl.col("id").min().over(cell), "rank", "id")
 
     def refresh(self) -> None:
         if self.draft is None:
