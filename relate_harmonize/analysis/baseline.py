@@ -1,7 +1,7 @@
 """Table 1: the participants at their first visit, by study."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -190,7 +190,7 @@ def _chosen(cohorts: Cohorts, variables: Sequence[str] | None, by: str) -> list[
 def _characteristic(
     cohorts: Cohorts, name: str, rows: np.ndarray, members: list[np.ndarray], skewed: list[str] | None
 ) -> _Characteristic:
-    variable, status = cohorts.variables[name], cohorts.status[name].gather(rows)
+    variable, status = _as_described(cohorts, name), cohorts.status[name].gather(rows)
     values = variable.encode(cohorts.frame[name].gather(rows))
     measured = ~np.isnan(values) & (status != Status.IMPUTED.value).to_numpy()
     missing = ~measured & (status != Status.NOT_APPLICABLE.value).to_numpy()
@@ -199,6 +199,15 @@ def _characteristic(
         status.is_in(CENSORED).any() or _is_skewed(groups[1:]) if skewed is None else name in skewed
     )
     return _Characteristic(variable, groups, [int((member & missing).sum()) for member in members], by_ranks)
+
+
+def _as_described(cohorts: Cohorts, name: str) -> Variable:
+    """A 0/1 code, or a number with a few declared values such as the CDR, is counted like a category."""
+    variable, levels = cohorts.variables[name], cohorts.variables[name].levels
+    if variable.type == "integer" and not levels and cohorts.frame[name].drop_nulls().n_unique() == 2:
+        levels = tuple(cohorts.frame[name].drop_nulls().unique().sort())
+    counted = variable.is_number and 0 < len(levels) <= MOST_LEVELS
+    return replace(variable, type="ordinal", levels=levels) if counted else variable
 
 
 def _is_skewed(groups: list[np.ndarray]) -> bool:

@@ -38,9 +38,10 @@ class Tables:
 
     def __init__(self, experiment: Experiment, tallies: Mapping[Key, Tally]) -> None:
         self.experiment = experiment
-        records = [(dict(key), tally.views()) for key, tally in tallies.items()]
-        self.errors = [record for record in records if "variable" in record[0]]
-        self.slopes = [record for record in records if "outcome" in record[0]]
+        self.errors = [
+            (dict(key), tally.views()) for key, tally in tallies.items() if "variable" in dict(key)
+        ]
+        self.slopes = {key: tally.views() for key, tally in tallies.items() if "outcome" in dict(key)}
         # Donors of the same study are only the yardstick, except where no other study has the variable.
         transferred = {
             labels["variable"] for labels, _ in self.errors if labels.get("donors") == OTHER_STUDIES
@@ -102,16 +103,13 @@ class Tables:
 
     def relations(self) -> pl.DataFrame:
         """How far each strategy moves the slope of a known relation from its value with nothing hidden."""
-        rows = []
-        for labels, sums in self.slopes:
-            scale = (
-                self.experiment.scales[labels["outcome"]][1] / self.experiment.scales[labels["predictor"]][1]
-            )
-            # The truth comes first among the records of its trial.
-            if labels["strategy"] == TRUTH:
-                truth = scale * slope(sums)
-            else:
+        rows, scales = [], self.experiment.scales
+        for key, sums in self.slopes.items():
+            labels = dict(key)
+            if labels["strategy"] != TRUTH:
+                units = scales[labels["outcome"]][1] / scales[labels["predictor"]][1]
+                truth = units * slope(self.slopes[tuple((labels | {"strategy": TRUTH}).items())])
                 rows.append(
-                    {**labels, "true_slope": float(truth[0]), **interval(scale * slope(sums) - truth)}
+                    {**labels, "true_slope": float(truth[0]), **interval(units * slope(sums) - truth)}
                 )
         return _frame(rows).rename({"estimate": "bias"}, strict=False)

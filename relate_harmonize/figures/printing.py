@@ -10,7 +10,7 @@ def p_text(p_value: float | None) -> str:
 
 
 def interval_text(estimate: float | None, low: float | None, high: float | None) -> str:
-    """An estimate and its limits, with two decimals or as many as show two digits of the interval's width.
+    """An estimate and its limits, with two decimals or as many as a narrow interval needs.
 
     Examples
     --------
@@ -21,5 +21,5 @@ def interval_text(estimate: float | None, low: float | None, high: float | None)
         return ""
     if low is None or high is None or not 0 < high - low < float("inf"):
         return f"{estimate:.3g}"
-    decimals = max(2, 1 - floor(log10(high - low)))
+    decimals = max(2, 1 - floor(log10(4 * (high - low))))
     return "{:z.{d}f} ({:z.{d}f}, {:z.{d}f})".format(estimate, low, high, d=decimals)

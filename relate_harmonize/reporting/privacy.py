@@ -7,26 +7,25 @@ import polars as pl
 
 from ..cohorts import Cohorts
 from ..cohorts.inference import ID_NAME
+from ..mapping import VariableMap
 
 WITHHELD = "(withheld: it may name participants)"
-AFTER_AN_ID = r"""["`)\s]*(?:as\s+\w+\)\s*)?(?:not\s+)?(?:(?:[=<>!#:]+|in\s*\(|like|between)\s*)?['\d]"""
+AFTER_AN_ID = (
+    r"""["`)\s]*(?:as\s+\w+\)\s*)?(?:not\s+)?(?:(?:[=<>!#:]+|in\s*\(|like|between)\s*)?(?:'[\w%]|\d)"""
+)
 
 
 class Censor:
     """Withholds text that compares an id column with something, or follows its name with a number."""
 
-    def __init__(self, tables: Iterable[Cohorts]) -> None:
-        names = {"participant"}
+    def __init__(self, tables: Iterable[Cohorts], maps: Iterable[VariableMap]) -> None:
+        names, sheets = {"participant"}, [vmap.rules for vmap in maps]
         for cohorts in tables:
             names |= {name for name in cohorts.variables if ID_NAME.search(name)}
-            for step in cohorts.steps:
-                rules = step.tables.get("rules")
-                if rules is not None:
-                    keys = rules.filter(_is_participant_rule())
-                    names |= set(keys["source"].drop_nulls())
-                    names |= {
-                        word for text in keys["formula"].drop_nulls() for word in re.findall(r"\w+", text)
-                    }
+            sheets += [step.tables["rules"] for step in cohorts.steps if step.name == "harmonize"]
+        for rules in sheets:
+            for rule in rules.filter(_is_participant_rule()).iter_rows(named=True):
+                names |= {rule.get("source") or "", *re.findall(r"[^\W\d]\w*", rule.get("formula") or "")}
         either = "|".join(re.escape(name) for name in sorted(names) if name)
         self.pattern = re.compile(rf"(?<!\w)(?:{either})(?!\w){AFTER_AN_ID}", re.IGNORECASE)
 
@@ -39,9 +38,9 @@ class Censor:
             pl.Series(column.name, [text and self.text(text) for text in column], dtype=pl.String)
             for column in sheet.select(pl.col(pl.String))
         )
-        if not {"variable", "source", "recode"} <= set(sheet.columns):
+        if "variable" not in sheet or not {"source", "formula"} & set(sheet.columns):
             return sheet
-        listed = [name for name in ("recode", "missing", "formula", "note") if name in sheet]
+        listed = [name for name in ("recode", "missing", "note") if name in sheet]
         return sheet.with_columns(
             pl.when(_is_participant_rule() & (pl.col(name) != ""))
             .then(pl.lit(WITHHELD))

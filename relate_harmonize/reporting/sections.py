@@ -14,7 +14,10 @@ from ..batch import centring_figures
 from ..cohorts import Cohorts, Step
 from ..evaluation import Evaluation
 from ..figures.missingness import missingness_map
+from ..harmonization import Findings
 from ..imputation import Imputed
+from ..mapping import VariableMap
+from ..mapping.format import FIRST_ROW
 from ..support.display import Summarized
 from ..support.progress import Progress
 from .methods import describe_methods
@@ -62,7 +65,8 @@ def build_sections(results: Sequence[Summarized], progress: Progress) -> list[Se
     tables = [cohorts for cohorts in found if cohorts is not None]
     if tables and not any(isinstance(each, Cohorts) for each in results):
         results = [tables[0], *results]
-    censor, sections, told = Censor(tables), [], list[Step]()
+    censor = Censor(tables, [each for each in results if isinstance(each, VariableMap)])
+    sections, told = [], list[Step]()
     for result in results:
         if isinstance(result, Cohorts):
             steps = [step for step in result.steps if step not in told]
@@ -91,6 +95,9 @@ def _result(result: Any) -> Section:
     tables = dict(summary.tables)
     if isinstance(result, Evaluation) and result.ranks.height > result.overall.height > 1:
         tables["Strategies in each condition"] = result.ranks
+    if isinstance(result, Findings):
+        # Their messages quote the cells that failed, and those belong to single participants.
+        tables = {"Findings": result.table.drop("message")}
     figures = result.figures() if hasattr(result, "figures") else {}
     settings = getattr(result, "settings", {})
     return Section(
@@ -124,7 +131,11 @@ def _steps(cohorts: Cohorts, steps: Sequence[Step]) -> Iterator[Section]:
         if step.name in STEP_TITLES:
             captions = STEP_CAPTIONS.get(step.name, {})
             tables = {caption: step.tables[name] for name, caption in captions.items() if name in step.tables}
-            if "corrections" in step.tables:
+            if step.name == "harmonize":
+                # Findings cite the map by its spreadsheet rows.
+                rules = step.tables["rules"].with_row_index("row", FIRST_ROW).cast(pl.String)
+                tables[captions["rules"]] = rules
+            if step.name == "centre_batches":
                 corrections = step.tables["corrections"].select("variable", "correction", Batch="batch")
                 tables["Correction of each batch"] = corrections.pivot("variable", values="correction")
             settings = dict(step.settings)

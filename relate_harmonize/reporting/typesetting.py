@@ -15,6 +15,7 @@ MOST_ROWS = 5000
 MOST_COLUMNS = 14
 MOST_TEXT_COLUMNS = 10
 REPEATED_COLUMNS = 2
+FOLDED_AFTER = 5
 ESTIMATES = ("estimate", "relative_error", "bias", "cohens_d")
 HEADINGS = {
     "p_value": "p",
@@ -40,6 +41,8 @@ def _readable(table: pl.DataFrame) -> pl.DataFrame:
     # A table that starts with a capital has its headings already, and they may be the user's own names.
     if not table.columns[0].islower():
         return table
+    if table.width > FOLDED_AFTER + 2 and set(table.dtypes) == {pl.String}:
+        table = _folded(table)
     numbers = set(table.select(pl.selectors.float()).columns)
     headings = {name: HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in table.columns}
     texts = {name: map(p_text, table[name]) for name in numbers & {"p_value", "p_adjusted"}}
@@ -50,6 +53,13 @@ def _readable(table: pl.DataFrame) -> pl.DataFrame:
     table = table.with_columns(pl.Series(name, list(cells), pl.String) for name, cells in texts.items())
     used = [column.name for column in table if any(map(cell_text, column))]
     return table[used].rename(headings, strict=False)
+
+
+def _folded(sheet: pl.DataFrame) -> pl.DataFrame:
+    """A sheet of the map is mostly empty cells, so its later columns become lines of one."""
+    lines = [pl.lit(f"{name}: ") + sheet[name].replace("", None) for name in sheet.columns[FOLDED_AFTER:]]
+    details = pl.concat_str(lines, separator="\n", ignore_nulls=True)
+    return sheet.select(sheet[:, :FOLDED_AFTER].get_columns(), **{"other details": details})
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

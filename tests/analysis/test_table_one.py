@@ -71,6 +71,16 @@ def test_sparse_tables_get_exact_tests_and_disjoint_groups_an_infinite_differenc
     assert found["one"] == {"test": None, "p_value": None, "smd": 0}
 
 
+def test_a_rare_event_coded_0_or_1_is_counted():
+    cohorts = rh.Cohorts.from_frame(studies().select("study", stroke=(pl.col("age") > 80).cast(pl.Int64)))
+    result = rh.table_one(cohorts)
+    assert (
+        result.statistics.filter(pl.col("group").is_null(), level="1")["n"].item()
+        == cohorts.frame["stroke"].sum()
+    )
+    assert result.tests["test"].item() == "chi-squared"
+
+
 def test_each_participant_counts_once_at_their_first_visit_whatever_the_row_order():
     frame = pl.DataFrame(
         {

@@ -144,6 +144,18 @@ def test_only_mnar_biases_the_imputed_values_and_each_condition_is_ranked():
     assert len(result.figures()) == 3
 
 
+def test_each_relation_is_held_against_its_own_true_slope_in_its_own_units():
+    df = frame(300).with_columns(pl.col("twin") * 100)
+    pairs = [("y", "x"), ("twin", "y"), ("x", "twin")]
+    options = {"mechanisms": "MCAR", "hidden_shares": 0.2, "replicates": 2, "draws": 2}
+    result = rh.evaluate(rh.Cohorts.from_frame(df), ["y", "twin"], relations=pairs, **options, **QUICK)
+    assert result.relations.height == 6
+    for row in result.relations.iter_rows(named=True):
+        truth = np.polyfit(df[row["predictor"]], df[row["outcome"]], 1)[0]
+        assert row["true_slope"] == pytest.approx(truth)
+        assert abs(row["bias"]) < 0.1 * truth
+
+
 def test_more_replicates_of_the_same_people_do_not_shrink_an_interval_to_nothing():
     def width(replicates):
         options = {"studies": "A", "hidden_shares": 1, "replicates": replicates, "draws": 0}

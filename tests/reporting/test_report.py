@@ -56,7 +56,7 @@ def page(tmp_path_factory):
         tmp_path_factory.mktemp("report") / "report.html",
         cohorts,
         rh.table_one(cohorts),
-        rh.relate(cohorts, trees=20, **QUIET).regroup([["A", MARKUP], ["B"]]),
+        rh.relate(cohorts, trees=20, **QUIET).regroup([["A"], [MARKUP], ["B"]]),
         imputed,
         None,
         rh.evaluate(cohorts, ["y", "<b>z</b>"], replicates=1, draws=2, **QUIET),
@@ -86,7 +86,7 @@ def test_the_methods_follow_the_settings(page):
         "A selection kept 238 of 240 rows.",
         "238 visits of 119 participants from 3 studies",
         "random-forest distances (20 trees)",
-        "rearranged by hand into 2 groups",
+        "rearranged by hand into 3 groups",
         "imputed with all studies pooled",
         "The model y ~ x was fitted to 3 draws",
         "the imputed y was shifted by 2.",
@@ -131,6 +131,14 @@ def test_a_harmonized_table_brings_its_map_exclusions_and_checksums_but_no_ids(t
     assert "Exclusions" in page.text
     assert "SECRET" not in page.source
     assert str(tmp_path) not in page.source
+
+
+def test_findings_do_not_quote_the_cells_of_a_wrongly_mapped_id_column(tmp_path):
+    rules = pl.DataFrame({"variable": "sex", "source": "PTID", "recode": "1=Male; 2=Female"})
+    vmap = rh.read_map({"variables": pl.DataFrame({"name": "sex", "type": "nominal"}), "rules": rules})
+    page = Page(rh.report(tmp_path / "r.html", rh.check_map(vmap, {"A": visits().head(4)})))
+    assert "uncovered_code" in page.pieces
+    assert "SECRET" not in page.source
 
 
 def test_one_result_alone_brings_its_data_and_a_wide_table_is_cut_without_loss(tmp_path):
