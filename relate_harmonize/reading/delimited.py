@@ -1,11 +1,13 @@
 """CSV and other delimited text."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,14 +15,17 @@ import numpy as np
 import polars as pl
 
 from ..support.errors import HarmonizeError
+from ..support.threads import thread_map
 from .layout import SAMPLE_ROWS, Layout, find_layout, refuse_footer
-from .numbers import decimal_mark, tidy, with_points
+from .numbers import decimal_mark, each_distinct, tidy, with_points
 from .records import parse, regular_rows, rewritten
 from .spreadsheets import unshielded
 from .table import LabelledTable, SourceTable, numbered
 
 SAMPLE_BYTES = 1 << 18
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = "\t;|,"
+THOUSANDS_POINT = re.compile(rb"\.\d{3}(?!\d)")
 NO_NUMBER = ["NA", "?", "."]
 
 
@@ -44,13 +49,12 @@ class DelimitedTable(SourceTable):
         if not _is_ascii(data):
             from charset_normalizer import from_bytes
 
-            # A few accents cannot tell Windows code pages apart, so only the Western one is offered.
-            found = from_bytes(
-                data, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1
-            ).best()
-            if found is None:
+            # The first that fits: on a few accents, the library's own ranking is a matter of chance.
+            fitting = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+            text = str(min(fitting, key=lambda found: ENCODINGS.index(found.encoding), default="\0"))
+            if "\0" in text[:2]:
                 raise HarmonizeError(f"{self.origin} is not text in a known encoding. Save it as CSV UTF-8.")
-            data = str(found).encode()
+            data = text.encode()
         return data if data.endswith(b"\n") else data + b"\n"
 
     def _dialect(self, data: bytes) -> Dialect:
@@ -73,32 +77,36 @@ class DelimitedTable(SourceTable):
     def _cells(self, columns: list[str], numbers: Collection[str], rewrite: bool = True) -> LabelledTable:
         data = self._utf8()
         dialect = self._dialect(data)
-        separator, layout = dialect.separator, dialect.layout
         data, filled = self._checked(data, dialect)
-        body = dialect.sample[layout.skip :]
-        mark = self.decimal or decimal_mark(
-            pl.Series([cell for row in body for cell in row], dtype=pl.String)
-        )
-        points_are_decimal = mark == "." or (mark is None and separator != ";")
+        mark, points_are_decimal = self._marks(dialect)
         frame = None
-        if numbers and points_are_decimal:
+        # polars takes every point for a decimal one, even when told of decimal commas.
+        if numbers and (points_are_decimal or not THOUSANDS_POINT.search(data)):
             with suppress(pl.exceptions.ComputeError):  # A word among the numbers: the caller must see it.
-                frame = _parsed(data, dialect, columns, _plain_numbers(dialect, numbers))
+                frame = _parsed(data, dialect, columns, _plain_numbers(dialect, numbers, mark), mark)
         if frame is None:
-            frame = _parsed(data, dialect, columns, {})
-        rows = numbered(len(filled), layout.skip + 1)
+            frame = _parsed(data, dialect, columns, {}, None)
+        rows = numbered(len(filled), dialect.layout.skip + 1)
         if not filled.all():
             frame, rows = frame.filter(filled) if columns else frame, rows.filter(filled)
-        first = data.find(b"\n")
-        marks = {b" ", b"\t", b'"', b"'", b",", b"\0"} - {separator.encode()}
-        if not (points_are_decimal and data.isascii()) or any(data.find(m, first) >= 0 for m in marks):
-            text = [name for name, dtype in frame.schema.items() if dtype == pl.String]
-            frame = frame.with_columns(unshielded(tidy(pl.selectors.string())))
-            if rewrite:
-                frame = frame.with_columns(
-                    with_points(frame[name], mark, self.origin, points_are_decimal) for name in text
-                )
-        return LabelledTable(frame, rows, self.origin, units=layout.units)
+
+        def cleaned(cells: pl.Series) -> pl.Series:
+            cells = cells.to_frame("cell").select(unshielded(tidy(pl.first()))).to_series().alias(cells.name)
+            return with_points(cells, mark, self.origin, points_are_decimal) if rewrite else cells
+
+        if not (points_are_decimal and _is_bare(data, dialect.separator)):
+            text = (column for column in frame if column.dtype == pl.String)
+            odd = [column for column in text if not (points_are_decimal and _all_numbers(column))]
+            frame = frame.with_columns(thread_map(partial(each_distinct, cleaned), odd, None))
+        return LabelledTable(frame, rows, self.origin, units=dialect.layout.units)
+
+    def _marks(self, dialect: Dialect) -> tuple[str | None, bool]:
+        """The file's decimal mark if its first rows show it, and whether `1.500` can be only one and a half."""
+        cells = [cell for row in dialect.sample[dialect.layout.skip :] for cell in row]
+        mark = self.decimal or decimal_mark(pl.Series(cells, dtype=pl.String))
+        if mark == dialect.separator and not self.decimal:
+            return None, False  # Between commas, "1,2" is as likely to be a list of codes.
+        return mark, mark == "." or (mark is None and dialect.separator != ";")
 
     def _checked(self, data: bytes, dialect: Dialect) -> tuple[bytes, np.ndarray]:
         """Text that polars will read rightly, and which of its rows have a value."""
@@ -119,6 +127,16 @@ def _is_ascii(data: bytes) -> bool:
     return data.isascii() and b"\0" not in data[:2]
 
 
+def _is_bare(data: bytes, separator: str) -> bool:
+    """Whether no cell below the first line can need trimming or rewriting."""
+    marks, first = {b" ", b"\t", b'"', b"'", b",", b"\0"} - {separator.encode()}, data.find(b"\n")
+    return data.isascii() and all(data.find(mark, first) < 0 for mark in marks)
+
+
+def _all_numbers(cells: pl.Series) -> bool:
+    return cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
+
+
 def _sample(head: str, separator: str) -> list[list[str]]:
     rows = []
     with suppress(csv.Error):  # An unclosed quote, which the reading of all rows reports.
@@ -132,18 +150,21 @@ def _agreement(rows: list[list[str]]) -> float:
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0) / (len(rows) or 1)
 
 
-def _plain_numbers(dialect: Dialect, numbers: Collection[str]) -> dict[str, str]:
+def _plain_numbers(dialect: Dialect, numbers: Collection[str], mark: str | None) -> dict[str, str]:
     """Those of `numbers` whose first rows polars can parse, each with the one mark that it has for a gap."""
     body, plain = dialect.sample[dialect.layout.skip :], {}
     for name, k in dialect.layout.positions(list(numbers)).items():
         cells = pl.Series([row[k] for row in body if k < len(row) and row[k]], dtype=pl.String)
+        cells = cells.str.replace(",", ".") if mark == "," else cells
         words = set(cells.filter(cells.cast(pl.Float64, strict=False).is_null())) or {NO_NUMBER[0]}
         if len(words) == 1 and (word := words.pop()) in NO_NUMBER:
             plain[name] = word
     return plain
 
 
-def _parsed(data: bytes, dialect: Dialect, columns: list[str], numbers: dict[str, str]) -> pl.DataFrame:
+def _parsed(
+    data: bytes, dialect: Dialect, columns: list[str], numbers: dict[str, str], mark: str | None
+) -> pl.DataFrame:
     positions = dialect.layout.positions(columns)
     floats = {str(positions[name]): gap for name, gap in numbers.items()}
     places = map(str, range(len(dialect.layout.names)))
@@ -155,6 +176,7 @@ def _parsed(data: bytes, dialect: Dialect, columns: list[str], numbers: dict[str
         skip_rows=dialect.layout.skip,
         schema=schema,
         null_values=floats or None,
+        decimal_comma=mark == "," != dialect.separator,
         missing_columns="insert",
         raise_if_empty=False,
     )

@@ -1,5 +1,7 @@
 """Numbers as different countries write them, rewritten with a decimal point and no thousands mark."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from ..support.errors import HarmonizeError
@@ -22,6 +24,14 @@ def tidy(cells: pl.Expr) -> pl.Expr:
     text = cells.str.strip_chars().str.strip_chars("\0 ").str.normalize("NFC")
     text = text.str.replace_many(["\u00a0", "\u2212", "\r\n"], [" ", "-", "\n"])
     return pl.when(text != "").then(text).name.keep()
+
+
+def each_distinct(change: Callable[[pl.Series], pl.Series], cells: pl.Series) -> pl.Series:
+    """Change each distinct value once, since patterns are slow and values repeat."""
+    old = cells.drop_nulls().unique()
+    new = change(old)
+    differs = new.ne_missing(old)
+    return cells.replace(old.filter(differs), new.filter(differs)) if differs.any() else cells
 
 
 def _readings(cells: pl.Series) -> pl.DataFrame:
@@ -50,8 +60,9 @@ def with_points(cells: pl.Series, mark: str | None, origin: str, points_are_deci
     cell, point, comma = pl.col("cell"), pl.col("."), pl.col(",")
     if not (readings["."] | readings[","]).all():
         return cells  # Dates with points, or lists of codes.
-    mark = _proven_mark(readings) or mark
-    either = point & comma & cell.str.contains(telling)
+    proven = _proven_mark(readings)
+    mark = proven or mark
+    either = point & comma & cell.str.contains(r"[.,]\d" if proven else telling)
     if mark is None and (unclear := readings.filter(either)["cell"]).len():
         raise HarmonizeError(
             f"Column {cells.name!r} of {origin} holds {unclear.min()!r}, and nothing in the file shows "

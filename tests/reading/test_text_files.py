@@ -28,7 +28,6 @@ VARIANTS = {
     "clean": CLEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
     "windows-1252": CLEAN.encode("cp1252"),
     "separate accents": CLEAN.replace("ë", "e\u0308"),
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -65,6 +64,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(file, variant):
     ("content", "message"),
     [
         ("", "is empty"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "known encoding"),
         ("1,2\n3,4\n", "no header"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Row 3 .* has 2 fields"),
         ("a,b,c\n1,2,3\n4,5,6,7\n6,7,8\n", "Row 3 .* has 4 fields"),
@@ -73,6 +73,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(file, variant):
         ("a,b,a\n1,2,3\n", "two columns named 'a'"),
         ("a,b\n1,2\n3,4\nTotal,6\n", "Row 4 .* total"),
         ('a,b\n"1,500",1\n"2,250",2\n', "decimal or a thousands mark"),
+        ('a,b\n1.500,"1,2"\n2.250,2\n', "decimal or a thousands mark"),
         ("a;b\n1.500;1\n2.250;2\n", "decimal or a thousands mark"),
     ],
 )
@@ -121,6 +122,20 @@ def test_asking_for_numbers_never_loses_a_cell_that_is_not_one(file, late):
     source = open_source(file("id,x,y\n" + "01,1.5,?\n" * 300 + f"02,{late},2\n"))["study.csv"]
     assert source.read(numbers=["x"]).frame.equals(source.read().frame)
     assert source.read(numbers=["y"]).frame["y"].tail(2).to_list() == [None, 2.0]
+
+
+@pytest.mark.parametrize(("late", "number"), [("1.200", 1200), ("1.200,5", 1200.5), ("2,250", 2.25)])
+def test_numbers_with_decimal_commas_are_the_same_however_they_are_asked_for(file, late, number):
+    source = open_source(file("id;x\n" + "1;1,5\n" * 300 + f"2;{late}\n"))["study.csv"]
+    for read in (source.read(), source.read(numbers=["x"])):
+        assert read.frame["x"].cast(pl.Float64).tail(2).to_list() == [1.5, number]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("text", ["é", "µg", "°C ±½", "Ärztin", "€€€", "ÆØÅ", "l\u2019été", "Núñez", "²³"])
+def test_a_few_signs_are_enough_to_decode_a_file(file, text, encoding):
+    for padding in ("", "0"):
+        assert rh.read_table(file(f"n,t\n1{padding},{text}\n".encode(encoding)))["t"].item() == text
 
 
 def test_typed_sheets_keep_their_commas_outside_the_number_columns(file):
