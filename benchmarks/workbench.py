@@ -9,9 +9,9 @@ import polars as pl
 
 import relate_harmonize as rh
 from relate_harmonize.mapping import VariableMap
+from tests.widgets.lab import running_lab
 
 from .common import print_table, timed
-from .lab import running_lab
 
 EDITS = 9
 # Timed inside the page, from the change of the field until the values beneath it show its effect.
