@@ -72,12 +72,12 @@ class DelimitedTable(SourceTable):
     def verbatim(self) -> LabelledTable:
         """Every column, with numbers left as they were typed."""
         self._require(self.columns)
-        return self._cells(self.columns, (), rewrite=False)
+        return self._cells(self.columns, (), is_data=False)
 
-    def _cells(self, columns: list[str], numbers: Collection[str], rewrite: bool = True) -> LabelledTable:
+    def _cells(self, columns: list[str], numbers: Collection[str], is_data: bool = True) -> LabelledTable:
         data = self._utf8()
         dialect = self._dialect(data)
-        data, filled = self._checked(data, dialect)
+        data, filled = self._checked(data, dialect, is_data)
         mark, points_are_decimal = self._marks(dialect)
         frame = None
         # polars takes every point for a decimal one, even when told of decimal commas.
@@ -92,7 +92,7 @@ class DelimitedTable(SourceTable):
 
         def cleaned(cells: pl.Series) -> pl.Series:
             cells = cells.to_frame("cell").select(unshielded(tidy(pl.first()))).to_series().alias(cells.name)
-            return with_points(cells, mark, self.origin, points_are_decimal) if rewrite else cells
+            return with_points(cells, mark, self.origin, points_are_decimal) if is_data else cells
 
         if not (points_are_decimal and _is_bare(data, dialect.separator)):
             text = (column for column in frame if column.dtype == pl.String)
@@ -101,21 +101,21 @@ class DelimitedTable(SourceTable):
         return LabelledTable(frame, rows, self.origin, units=dialect.layout.units)
 
     def _marks(self, dialect: Dialect) -> tuple[str | None, bool]:
-        """The file's decimal mark if its first rows show it, and whether `1.500` can be only one and a half."""
+        """The decimal mark if the first rows show it, and whether `1.500` can only be one and a half."""
         cells = [cell for row in dialect.sample[dialect.layout.skip :] for cell in row]
         mark = self.decimal or decimal_mark(pl.Series(cells, dtype=pl.String))
         if mark == dialect.separator and not self.decimal:
             return None, False  # Between commas, "1,2" is as likely to be a list of codes.
         return mark, mark == "." or (mark is None and dialect.separator != ";")
 
-    def _checked(self, data: bytes, dialect: Dialect) -> tuple[bytes, np.ndarray]:
+    def _checked(self, data: bytes, dialect: Dialect, is_data: bool) -> tuple[bytes, np.ndarray]:
         """Text that polars will read rightly, and which of its rows have a value."""
         separator, layout = dialect.separator, dialect.layout
         found = regular_rows(data, separator, layout)
         if found is None:
             data, found = rewritten(data, separator, layout, self.origin)
         starts, filled = found
-        if filled.any():
+        if is_data and filled.any():
             last = int(np.flatnonzero(filled)[-1])
             cells = [cell.strip() for cell in next(parse(data[starts[last] :].decode(), separator))]
             refuse_footer(cells, dialect.sample, layout.skip + last + 1, self.origin)

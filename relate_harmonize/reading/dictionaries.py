@@ -14,6 +14,7 @@ from .table import Codebook, explaining
 
 CODEBOOK_COLUMNS = ["variable", "label", "type", "unit", "min", "max", "codes", "note"]
 YES_NO = {"yesno": "1, Yes | 0, No", "truefalse": "1, True | 0, False"}
+ADDED_BY_REDCAP = re.compile(r"redcap_\w+|\w+_complete")
 CHOICES = ("radio", "dropdown", "checkbox")
 
 
@@ -59,7 +60,7 @@ class Redcap(Dictionary):
             # The first field is the record's key, without which its rows cannot be joined.
             if flag.lower() in ("y", "yes", "1") and name != next(iter(fields)):
                 identifiers.add(column)
-        is_export = 2 * len(labels) >= len(header) or "redcap_event_name" in header
+        is_export = 2 * len(labels) >= len(header) or (labels and any(map(ADDED_BY_REDCAP.fullmatch, header)))
         return Codebook(labels, value_labels, identifiers=identifiers) if is_export else None
 
 

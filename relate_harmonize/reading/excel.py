@@ -84,7 +84,7 @@ class SheetTable(SourceTable):
     def verbatim(self) -> LabelledTable:
         """Every column as it was typed, and the cells that the spreadsheet made something else of."""
         self._require(self.columns)
-        table = self._cells(self.columns, (), rewrite=False)
+        table = self._cells(self.columns, (), is_data=False)
         retyped = [(row, column, "a formula") for row, column in self._formula_cells()]
         for column in table.frame:
             for kind, pattern in (("a date", r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"), ("an error", ERROR_MARK)):
@@ -93,12 +93,12 @@ class SheetTable(SourceTable):
                 ]
         return replace(table, retyped=sorted(retyped))
 
-    def _cells(self, columns: list[str], numbers: Collection[str], rewrite: bool = True) -> LabelledTable:
+    def _cells(self, columns: list[str], numbers: Collection[str], is_data: bool = True) -> LabelledTable:
         layout, grid = self._layout, self._grid
         rows = numbered(grid.height)
         keep = grid.select(pl.any_horizontal(pl.all().is_not_null())).to_series() & (rows > layout.skip)
         rows = rows.filter(keep)
-        if rows.len():
+        if is_data and rows.len():
             last = [cell or "" for cell in grid.row(rows[-1] - 1)]
             refuse_footer(last, self._sample, rows[-1], self.origin)
         stored = self._load("float").to_polars()
@@ -106,7 +106,7 @@ class SheetTable(SourceTable):
             _in_full(grid[:, k], stored[:, k]).filter(keep).alias(name)
             for name, k in layout.positions(columns).items()
         )
-        if rewrite:
+        if is_data:
             frame = self._with_points(frame, keep)
             frame = frame.with_columns(pl.all().str.replace(STORED_DATE, "$1"))
         return LabelledTable(frame, rows, self.origin, units=layout.units)

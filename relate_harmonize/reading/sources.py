@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from ..support.errors import HarmonizeError, listing, nearest, require_known
 from ..support.files import PathLike
 from .delimited import DelimitedTable
@@ -38,7 +40,6 @@ def open_source(source: Any) -> dict[str, SourceTable]:
 
     Examples
     --------
-    >>> import polars as pl
     >>> tables = open_source({"visits": pl.DataFrame({"id": [1, 2], "sbp": [120, 135]})})
     >>> tables["visits"].read(["sbp"]).frame["sbp"].to_list()
     [120, 135]
@@ -53,7 +54,7 @@ def open_source(source: Any) -> dict[str, SourceTable]:
                 tables[str(name) if len(found) == 1 else f"{name}/{inner}"] = table
     elif isinstance(source, str | os.PathLike):
         tables = _open_path(_existing(source))
-    elif type(source).__name__ in ("DataFrame", "LazyFrame"):
+    elif isinstance(source, pl.DataFrame | pl.LazyFrame) or hasattr(source, "itertuples"):
         tables = {"table": FrameTable("table", source)}
     else:
         raise HarmonizeError(

@@ -139,20 +139,21 @@ class SourceTable:
 
 
 class FrameTable(SourceTable):
-    """A pandas or polars frame."""
+    """A pandas or polars frame, of which only the wanted columns are converted."""
 
     def __init__(self, name: str, frame: Any) -> None:
         super().__init__(name)
-        frame = to_polars(frame)
-        self._columns = frame.get_columns()
+        self._frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
 
     def _header(self) -> list[str]:
-        return [column.name.strip() for column in self._columns]
+        return [str(name).strip() for name in self._frame.columns]
 
     def _cells(self, columns: list[str], numbers: Collection[str]) -> LabelledTable:
-        named = dict(zip(self.header, self._columns, strict=True))
-        frame = pl.DataFrame([named[name].alias(name) for name in columns])
-        return LabelledTable(frame, numbered(frame.height), self.origin)
+        place = {name: k for k, name in enumerate(self.header)}
+        cells = self._frame if isinstance(self._frame, pl.DataFrame) else self._frame.iloc
+        frame = to_polars(cells[:, [place[name] for name in columns]])
+        frame.columns = columns
+        return LabelledTable(frame, numbered(len(self._frame)), self.origin)
 
 
 class ParquetTable(SourceTable):

@@ -1,5 +1,6 @@
 """Tables to Parquet, CSV, Excel, SPSS and Stata, with their labels and a codebook."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -14,7 +15,7 @@ from ..support.errors import HarmonizeError
 from ..support.files import PathLike, replacing
 from .dictionaries import CODEBOOK_COLUMNS, OwnCodebook, codebook_path, read_dictionary
 from .spreadsheets import write_csv, write_workbook
-from .table import code_text
+from .table import code_text, explaining
 
 FORMATS = (".parquet", ".csv", ".tsv", ".xlsx", ".sav", ".dta")
 KEY_LABELS = {
@@ -64,6 +65,8 @@ def write_table(
     suffix = target.suffix.lower()
     if suffix not in FORMATS:
         raise HarmonizeError(f"Cannot write {target.name}. End its name in one of {', '.join(FORMATS)}.")
+    if isinstance(table, Cohorts):
+        _refuse_input(table, target)
     frame, book = _described(table, variables, status)
     if suffix != ".parquet":
         frame = _flat(frame, target)
@@ -86,6 +89,15 @@ def write_table(
     if not is_described and isinstance(read_dictionary(beside), OwnCodebook):
         beside.unlink()  # It described the file that has just been replaced.
     return target
+
+
+def _refuse_input(cohorts: Cohorts, target: Path) -> None:
+    inputs = [step.tables["inputs"] for step in cohorts.steps if "inputs" in step.tables]
+    if inputs and target.is_file():
+        with explaining(target.name), target.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        if any(digest in files["sha256"] for files in inputs):
+            raise HarmonizeError(f"{target.name} is one of the studies' own files. Write to another name.")
 
 
 def _described(table: Any, variables: Any, status: bool) -> tuple[pl.DataFrame, list[dict[str, Any]]]:

@@ -139,8 +139,8 @@ def test_a_few_signs_are_enough_to_decode_a_file(file, text, encoding):
 
 
 def test_typed_sheets_keep_their_commas_outside_the_number_columns(file):
-    table = read_sheets(file("name;levels;max\ncdr;1,2;0,5\n", "variables.csv"), ["max"])["variables"]
-    assert table.frame.row(0) == ("cdr", "1,2", "0.5")
+    table = read_sheets(file("name;levels;max\ntotal;1,2;0,5\n", "variables.csv"), ["max"])["variables"]
+    assert table.frame.row(0) == ("total", "1,2", "0.5")
 
 
 CELL = st.text(alphabet='ab"é;,\n \t', max_size=5)

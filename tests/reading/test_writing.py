@@ -103,3 +103,13 @@ def test_a_write_that_cannot_be_done_leaves_the_earlier_file(tmp_path):
         rh.write_table(pl.DataFrame({"x": [1]}), tmp_path / "a.rds")
     assert list(tmp_path.iterdir()) == [path]
     assert rh.read_table(path).item() == 1
+
+
+def test_a_studys_own_file_is_not_written_over(tmp_path):
+    (path := tmp_path / "study.csv").write_text("x,y\n1,2\n")
+    vmap = rh.read_map(
+        {"variables": [{"name": "x", "type": "integer"}], "rules": [{"variable": "x", "source": "x"}]}
+    )
+    with pytest.raises(rh.HarmonizeError, match="own files"):
+        rh.write_table(rh.harmonize(vmap, {"A": path}, progress=False), path)
+    assert path.read_text() == "x,y\n1,2\n"
