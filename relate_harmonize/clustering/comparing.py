@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import comb
 
 import numpy as np
 
 from .baseline import Baseline
-from .contrasts import Contrast, contrasts
+from .contrasts import Contrast, contrasts, mean_shifts
 from .moments import StudyMoments
 
 Group = tuple[int, ...]
@@ -43,12 +43,26 @@ class MomentTest:
         self.baseline = baseline
         self.moments = StudyMoments(baseline)
         self.pooled = lru_cache(len(baseline.studies))(self.moments.of)
+        self.shifts = cache(lambda left, right: mean_shifts(self.pooled(left), self.pooled(right)))
         self.made: dict[tuple[Group, Group], Comparison] = {}
 
     def __call__(self, left: Group, right: Group) -> Comparison:
         if (left, right) not in self.made:
             self.made[left, right] = self._compare(left, right)
         return self.made[left, right]
+
+    def surely_differ(self, left: Group, right: Group, alpha: float, tolerance: float) -> bool:
+        """Whether one mean alone settles it, so that the whole test can be skipped."""
+        if (left, right) in self.made:
+            return False
+        effects, p_values = self.shifts(left, right)
+        factor = (
+            2
+            * len(effects)
+            / SHARE_OF_ALPHA["mean"]
+            * choices(len(left), len(right), len(self.baseline.studies))
+        )
+        return bool(((np.abs(effects) >= tolerance) & (p_values * factor < min(alpha, CLEAR))).any())
 
     def _compare(self, left: Group, right: Group) -> Comparison:
         sizes = self.baseline.sizes

@@ -57,8 +57,7 @@ class Contrast:
 def contrasts(moments: StudyMoments, left: Moments, right: Moments) -> list[Contrast]:
     """Every kind of difference that the two sides' shared variables can show."""
     both = left + right
-    varies = (both.variance > 1e-12) | (np.abs(left.mean - right.mean) > 1e-9)
-    shared = (left.freedom > 0) & (right.freedom > 0) & varies
+    shared = _shared(left, right, both)
     if not shared.any():
         return []
     found = [_means(left, right, both, np.flatnonzero(shared))]
@@ -72,15 +71,31 @@ def contrasts(moments: StudyMoments, left: Moments, right: Moments) -> list[Cont
     return found
 
 
-def _means(left: Moments, right: Moments, both: Moments, at: np.ndarray) -> Contrast:
+def mean_shifts(left: Moments, right: Moments) -> tuple[np.ndarray, np.ndarray]:
+    """Only the effects and p-values of the single means, at a tenth of the cost of `contrasts`."""
+    both = left + right
+    at = np.flatnonzero(_shared(left, right, both))
+    effect, _, z = _single_means(left, right, both, at) if len(at) else (at, at, at)
+    return effect, 2 * ndtr(-np.abs(z))
+
+
+def _shared(left: Moments, right: Moments, both: Moments) -> np.ndarray:
+    varies = (both.variance > 1e-12) | (np.abs(left.mean - right.mean) > 1e-9)
+    return (left.freedom > 0) & (right.freedom > 0) & varies
+
+
+def _single_means(left: Moments, right: Moments, both: Moments, at: np.ndarray) -> tuple[np.ndarray, ...]:
     m, n = left.count[at], right.count[at]
     effect = (left.mean - right.mean)[at] / np.sqrt(np.maximum(both.variance[at], LEAST_VARIANCE))
-    variance = (
-        _widening(left.variance, both.variance, at) / m + _widening(right.variance, both.variance, at) / n
-    )
+    wider = [_widening(side.variance, both.variance, at) for side in (left, right)]
+    variance = wider[0] / m + wider[1] / n
     z = _unskewed(_student_to_normal(effect / np.sqrt(variance), both.freedom[at]), both.skewness[at], m, n)
+    return np.clip(effect, -NO_OVERLAP, NO_OVERLAP), variance, z
+
+
+def _means(left: Moments, right: Moments, both: Moments, at: np.ndarray) -> Contrast:
+    effect, variance, z = _single_means(left, right, both, at)
     joint = _hotelling(z, both.correlation, left, right, at)
-    effect = np.clip(effect, -NO_OVERLAP, NO_OVERLAP)
     return Contrast("mean", at[:, None], effect, variance, z, joint, len(at))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from ..cohorts import Cohorts
 from .baseline import Baseline
@@ -66,7 +67,9 @@ def tests_table(records: Sequence[Record], studies: Sequence[str]) -> pl.DataFra
         )
         for step, node, left, right, found, verdict in records
     ]
-    return pl.DataFrame(rows, TESTS, orient="row")
+    # Arrow builds columns of lists much faster than polars does.
+    columns = (pa.array(column) for column in zip(*rows, strict=True))
+    return pl.DataFrame(dict(zip(TESTS, columns, strict=True))).cast(pl.Schema(TESTS))
 
 
 def group_differences(baseline: Baseline, groups: Sequence[Group]) -> pl.DataFrame:

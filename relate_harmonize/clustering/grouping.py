@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import combinations, product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class Grouping:
         least = max(min(filter(None, effects), default=np.inf), self.tolerance)
         for tolerance in USUAL_TOLERANCES if isinstance(self.test, MomentTest) else ():
             if tolerance > least:
-                looser = Grouping(self.test, self.alpha, tolerance, self.advance).partition(linkage)
+                looser = _Unrecorded(self.test, self.alpha, tolerance, self.advance).partition(linkage)
                 if len(looser) < len(groups):
                     groups = found[tolerance] = looser
         return found
@@ -122,3 +122,14 @@ class Grouping:
         made = list(self.records.values())
         final = [self.compare(*pair)._replace(step="final", node=None) for pair in combinations(groups, 2)]
         return made + final
+
+
+class _Unrecorded(Grouping):
+    """Reaches the same groups sooner, by skipping the tests whose verdict is plain."""
+
+    def _best(self, pairs: Iterable[tuple[Group, Group]]) -> Record | None:
+        return super()._best(pair for pair in pairs if self._may_merge(*sorted(pair)))
+
+    def _may_merge(self, left: Group, right: Group) -> bool:
+        self.advance(0)
+        return not cast(MomentTest, self.test).surely_differ(left, right, self.alpha, self.tolerance)

@@ -288,3 +288,13 @@ def test_age_from_a_birth_date_is_compared(tmp_path):
     found = relate(rh.harmonize(rh.read_map(example.map_path), example.sources, progress=False))
     assert "age" in found.tests["variables"][0]
     assert "rate of change" in found.left_out["mmse_rate"]
+
+
+def test_the_table_of_tolerances_holds_what_each_tolerance_gives():
+    rng, study = np.random.default_rng(0), np.repeat(range(14), 400)
+    values = rng.normal(size=(len(study), 3)) + rng.normal(0, 0.3, (14, 3))[study]
+    frame = pl.DataFrame(values).with_columns(study=study)
+    table = run(frame).tolerances
+    assert table.height > 1
+    for tolerance, groups, _ in table.iter_rows():
+        assert run(frame, tolerance=tolerance).groups == groups
