@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .compiling import kernel
 
 MISSING = 255
-ROWS_FOR_EDGES = 4096
+ROWS_PER_BIN = 16
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Binning:
         ranks = {j: _level_ranks(x[:, j], y, classes) for j in nominal}
         x = _ranked(x, ranks)
         edges = np.full((x.shape[1], MISSING), np.inf)
-        stride = -(-len(x) // ROWS_FOR_EDGES)
+        stride = -(-len(x) // (ROWS_PER_BIN * bins))
         for j, sample in enumerate(np.sort(x[::stride].T)):
             sample = sample[: np.searchsorted(sample, np.nan)]
             values = np.unique(sample)
@@ -40,13 +41,17 @@ class Binning:
             edges[j, : len(below)] = values[below] / 2 + values[below + 1] / 2
         return cls(edges, ranks)
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
         return np.isfinite(self.edges).sum(axis=1) + 1
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         bins = np.empty(x.shape, np.uint8)
-        _assign(np.require(_ranked(x, self.ranks), np.float64, ["C", "W"]), self.edges, bins)
+        x, steps = (
+            np.require(_ranked(x, self.ranks), np.float64, ["C", "W"]),
+            int(self.sizes.max() - 1).bit_length(),
+        )
+        _assign(x, self.edges.ravel(), steps, np.empty(x.shape[1], np.uint64), bins)
         return bins
 
 
@@ -77,10 +82,15 @@ def _ranked(x: np.ndarray, ranks: dict[int, np.ndarray]) -> np.ndarray:
 
 
 @kernel
-def _assign(x: np.ndarray, edges: np.ndarray, bins: np.ndarray) -> None:
+def _assign(x: np.ndarray, edges: np.ndarray, steps: int, at: np.ndarray, bins: np.ndarray) -> None:
+    """A binary search in all of a row's columns at once, so that their steps overlap."""
+    width = np.uint64(x.shape[1])
     for i in range(x.shape[0]):
-        for j in range(x.shape[1]):
-            value, position = x[i, j], 0
-            for power in range(7, -1, -1):
-                position += (edges[j, np.uint64(position + (1 << power) - 1)] < value) << power
-            bins[i, j] = position if value == value else MISSING
+        for j in range(width):
+            at[j] = j * np.uint64(MISSING)
+        for step in range(steps):
+            jump = np.uint64(1 << (steps - 1 - step))
+            for j in range(width):
+                at[j] += jump * np.uint64(edges[at[j] + jump - np.uint64(1)] < x[i, j])
+        for j in range(width):
+            bins[i, j] = at[j] - j * np.uint64(MISSING) if x[i, j] == x[i, j] else np.uint64(MISSING)

@@ -11,6 +11,7 @@ from ..support.threads import thread_map
 from . import growing
 from .binning import MISSING, Binning
 from .growing import CHILD, MEAN, START, STOP
+from .workspace import workspace
 
 TREES_PER_TASK = 10
 
@@ -101,20 +102,15 @@ class Forest:
         n_clusters = int(cluster.max()) + 1
         draws = max(1, round(n_clusters * min(1, (max_rows or rows) / rows)))
         tries = min(width, tries or isqrt(width))
-        leaf = float(min_leaf or (1 if classes else 5))
+        leaf = int(min_leaf or (1 if classes else 5))
         # Two classes split exactly as their 0/1 mean does, which is cheaper.
         slots = classes if classes > 2 else 0
+        outcome = y if classes else (y - y.min()) / (np.ptp(y) or 1)
 
         def grow_batch(keys: np.ndarray) -> list[Tree]:
-            length = max(rows, width, classes) + 2
-            members, weight = np.empty(rows, np.uint32), np.empty(rows)
+            members, weight = np.empty(rows, np.uint32), np.empty(rows, np.int64)
             nodes, values = np.zeros((2 * rows, 5), np.uint32), np.zeros((2 * rows, 2))
-            work = (
-                np.empty((5, length)),
-                np.empty((5, length), np.uint32),
-                np.zeros((MISSING + 1) * (slots + 2)),
-                np.zeros(4, np.uint64),
-            )
+            work = workspace(rows, width, tries, slots)
             grown = []
             for key in keys:
                 counts, size = np.zeros(n_clusters, np.uint32), 0
@@ -123,7 +119,7 @@ class Forest:
                     key = key + np.uint64(not size)
                 drawn = members[:size].copy()
                 used = growing.grow(
-                    binned, sizes, y, slots, weight, drawn, tries, leaf, key, nodes, values, *work
+                    binned, sizes, outcome, slots, weight, drawn, tries, leaf, key, nodes, values, work
                 )
                 grown.append(Tree(nodes[:used].copy(), values[:used].copy(), drawn, counts > 0, key))
             if advance:
@@ -138,14 +134,15 @@ class Forest:
         """Each row's mean or, for classes, its row of probabilities.
 
         With `unseen`, each row's training cluster, a row is predicted out of bag: only by the trees that
-        did not draw its cluster, and as NaN if all did.
+        did not draw its cluster, and as NaN if all did. Every tree predicts a cluster that `fit` did not have.
         """
         bins, every = self.binning.apply(x), np.arange(len(x))
+        stranger = unseen is None or (unseen < 0) | (unseen >= len(self.trees[0].in_bag))
 
         def add_up(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray]:
             sums, votes = np.zeros((len(x), self.classes or 1)), np.zeros(len(x))
             for tree in trees:
-                voting = True if unseen is None else ~tree.in_bag[unseen]
+                voting = True if unseen is None else ~tree.in_bag.take(unseen, mode="clip") | stranger
                 rows = every if unseen is None else np.flatnonzero(voting)
                 leaf = tree.leaves(bins, rows)
                 votes += voting
@@ -160,7 +157,7 @@ class Forest:
         means = (sums + more) / np.where(votes + more_votes, votes + more_votes, np.nan)[:, None]
         if self.classes == 2:
             means[:, 0] = 1 - means[:, 1]
-        return means if self.classes else means[:, 0]
+        return means if self.classes else self.y.min() + np.ptp(self.y) * means[:, 0]
 
     def neighbours(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each row, a random training row that shares its leaf in a random tree."""

@@ -10,9 +10,14 @@ from numpy import uint64 as u64
 
 from .binning import MISSING
 from .compiling import kernel
+from .workspace import Workspace
 
 CHILD, FEATURE, THRESHOLD, START, STOP = range(5)
 MEAN, LEFT_SHARE = range(2)
+
+ONE, SPAN = u64(1), u64(256)
+SMALL_NODE = 96
+POSITION = (1 << 22) - 1
 
 
 @kernel
@@ -25,11 +30,15 @@ def _uniform(key: np.uint64, counter: int) -> float:
 
 
 @kernel
-def _goes_right(value: int, threshold: int, left_share: float, key: np.uint64, row: int, node: int) -> bool:
-    """A missing value follows a random observed row of its node, so that absence tells nothing."""
+def _side(value: int, threshold: int, left_share: float, key: np.uint64, row: int, node: int) -> np.uint64:
+    """0 for left and 1 for right, read from a sign bit: a comparison would compile to a branch.
+
+    A missing value follows a random observed row of its node, so that absence tells nothing.
+    """
+    margin = threshold - np.int64(value)
     if value == MISSING:
-        return _uniform(key, (np.int64(row + 1) << 32) + node) >= left_share
-    return value > threshold
+        margin = np.int64((left_share - _uniform(key, (np.int64(row + 1) << 32) + node)) * 2.0**53) - 1
+    return u64(margin) >> u64(63)
 
 
 @kernel
@@ -53,6 +62,114 @@ def bootstrap(
 
 
 @kernel
+def _fill_histogram(
+    bins: np.ndarray,
+    rows: np.ndarray,
+    tried: np.ndarray,
+    sizes: np.ndarray,
+    item: np.ndarray,
+    work: Workspace,
+) -> int:
+    """Add the rows to the histogram; list its occupied cells, predictor by predictor, and return how many.
+
+    A small node marks its cells in a bit mask, so that it never pays for the empty ones.
+    """
+    histogram, occupied, cells, ends = work.histogram, work.occupied, work.cells, work.ends
+    tries, count = u64(len(tried)), u64(0)
+    small = len(rows) <= SMALL_NODE
+    # Three predictors to a pass. Past the last one, the sums go to a spare part of the histogram.
+    for k in range(u64(0), tries, u64(3)):
+        first, second, third = tried[k], tried[min(k + ONE, tries - ONE)], tried[min(k + u64(2), tries - ONE)]
+        at = k * SPAN
+        for i in range(u64(len(rows))):
+            row = rows[i]
+            a, b, c = (
+                at + bins[row, first],
+                at + SPAN + bins[row, second],
+                at + SPAN + SPAN + bins[row, third],
+            )
+            amount = item[row]
+            histogram[a] += amount
+            histogram[b] += amount
+            histogram[c] += amount
+            if small:
+                occupied[a >> u64(6)] |= ONE << (a & u64(63))
+                occupied[b >> u64(6)] |= ONE << (b & u64(63))
+                occupied[c >> u64(6)] |= ONE << (c & u64(63))
+    if not small:
+        for k in range(tries):
+            for cell in range(k * SPAN, k * SPAN + u64(sizes[tried[k]])):
+                cells[count] = cell
+                count += u64(histogram[cell] != 0)
+            ends[k] = count
+        return np.int64(count)
+    for k in range(tries):
+        occupied[k * u64(4) + u64(3)] &= ~(ONE << u64(63))
+        for word in range(k * u64(4), k * u64(4) + u64((sizes[tried[k]] + 63) >> 6)):
+            mask, occupied[word] = occupied[word], 0
+            # Eight at a time, overshooting: a loop of varying length costs more than the spare writes.
+            while True:
+                for _ in range(8):
+                    cells[count] = word * u64(64) + trailing_zeros(mask)
+                    count += u64(mask != 0)
+                    mask &= mask - ONE
+                if not mask:
+                    break
+        ends[k] = count
+    return np.int64(count)
+
+
+@kernel
+def _accumulate(histogram: np.ndarray, total: int, tries: int, work: Workspace) -> None:
+    """For a split after each listed cell: the sum on its left, and the sum of all rows that have a value.
+
+    One running sum serves every predictor, as each one's last cell takes it back to zero.
+    The histogram is left empty.
+    """
+    cells, ends, left, whole, totals = work.cells, work.ends, work.left, work.whole, work.totals
+    for k in range(u64(tries)):
+        absent = k * SPAN + u64(MISSING)
+        totals[k], histogram[absent] = total - histogram[absent], 0
+        if totals[k]:
+            histogram[cells[ends[k] - ONE]] -= totals[k]
+    running = 0
+    for i in range(u64(ends[tries - 1])):
+        cell = cells[i]
+        running += histogram[cell]
+        histogram[cell], left[i], whole[i] = 0, running, totals[cell >> u64(8)]
+
+
+@kernel
+def _class_spread(
+    bins: np.ndarray,
+    rows: np.ndarray,
+    tried: np.ndarray,
+    item: np.ndarray,
+    y: np.ndarray,
+    count: int,
+    work: Workspace,
+) -> None:
+    """Sum the squared excess on the left over the classes present in the node."""
+    by_class, class_totals, present = work.by_class, work.class_totals, work.present
+    spread, left_weight, whole_weight, kinds = work.spread, work.left_weight, work.whole_weight, 0
+    for row in rows:
+        label = u64(y[row])
+        present[kinds] = label
+        kinds += class_totals[label] == 0
+        class_totals[label] += item[row]
+        for k in range(u64(len(tried))):
+            by_class[label, k * SPAN + bins[row, tried[k]]] += item[row]
+    for i in range(u64(count)):
+        spread[i], left_weight[i], whole_weight[i] = 0.0, work.left[i], work.whole[i]
+    for label in present[:kinds]:
+        _accumulate(by_class[label], class_totals[label], len(tried), work)
+        class_totals[label] = 0
+        for i in range(u64(count)):
+            excess = work.left[i] * whole_weight[i] - left_weight[i] * work.whole[i]
+            spread[i] += excess * excess
+
+
+@kernel
 def grow(
     bins: np.ndarray,
     sizes: np.ndarray,
@@ -61,138 +178,101 @@ def grow(
     weight: np.ndarray,
     members: np.ndarray,
     tries: int,
-    min_leaf: float,
+    min_leaf: int,
     key: np.uint64,
     nodes: np.ndarray,
     values: np.ndarray,
-    scratch: np.ndarray,
-    indices: np.ndarray,
-    histogram: np.ndarray,
-    occupied: np.ndarray,
+    work: Workspace,
 ) -> int:
     """Grow a tree on `members`, which ends up ordered by leaf, and return its number of nodes.
 
-    Least squares on class indicators is the Gini index, so one criterion serves both kinds of outcome.
-    A histogram row holds a bin's weight, then its outcome sum or the weight of each class in the node.
-    Only occupied bins are visited, through a bit mask, which is what makes small nodes cheap.
+    `y` lies in [0, 1], or holds labels. A row's weight and its outcome in fixed point share one integer,
+    so a histogram takes one addition per cell. Least squares on class indicators is the Gini index, so
+    one criterion serves both kinds of outcome.
     """
-    row_weight, row_value, total, left, centre = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    features, stack, slot_of_class, row_slot, spill = (
-        indices[0],
-        indices[1],
-        indices[2],
-        indices[3],
-        indices[4],
+    item, features, stack, sums, spill, cells = (
+        work.item,
+        work.features,
+        work.stack,
+        work.sums,
+        work.spill,
+        work.cells,
     )
-    width = bins.shape[1]
+    left, whole, spread, gains, gain_bits = work.left, work.whole, work.spread, work.gains, work.gain_bits
+    left_weight, whole_weight = work.left_weight, work.whole_weight
+    total, bits = 0, 1
+    for row in members:
+        total += weight[row]
+    while total >> bits:
+        bits += 1
+    unit, weight_mask, sums[0] = (0 if classes else 1 << min(62 - 2 * bits, 52 - bits)), (1 << bits) - 1, 0
+    for row in members:
+        item[row] = weight[row] * ((np.int64(y[row] * unit + 0.5) << bits) + 1)
+        sums[0] += item[row]
+    width, tried = bins.shape[1], features[:tries]
     for j in range(width):
         features[j] = j
     nodes[0, START], nodes[0, STOP], stack[0] = 0, len(members), 0
     count, waiting, ticks = 1, 1, 0
     while waiting:
         waiting -= 1
-        node = np.int64(stack[waiting])
-        start, size = u64(nodes[node, START]), u64(nodes[node, STOP] - nodes[node, START])
+        node, total = np.int64(stack[waiting]), sums[waiting]
+        start, stop = u64(nodes[node, START]), u64(nodes[node, STOP])
+        node_weight, node_sum = total & weight_mask, total >> bits
         nodes[node, CHILD] = nodes[node, FEATURE] = 0
-        node_weight, node_sum, mixed, first = 0.0, 0.0, False, y[members[start]]
-        for i in range(size):
-            row = members[start + i]
-            row_weight[i], row_value[i] = weight[row], weight[row] * y[row]
-            node_weight += row_weight[i]
-            node_sum += row_value[i]
-            mixed |= y[row] != first
-        values[node, MEAN] = node_sum / node_weight
-        if not mixed or node_weight < 2 * min_leaf:
-            continue
-
-        slots, total[1] = 1, node_sum
+        values[node, MEAN] = node_sum / (node_weight * max(unit, 1))
+        mixed = 0 < node_sum < node_weight * unit
         if classes:
-            slots = 0
-            for i in range(size):
-                slot_of_class[u64(y[members[start + i]])] = 0
-            for i in range(size):
-                label = u64(y[members[start + i]])
-                if slot_of_class[label] == 0:
-                    slots += 1
-                    slot_of_class[label], total[slots] = slots, 0.0
-                row_slot[i] = slot_of_class[label]
-                total[row_slot[i]] += row_weight[i]
-        stride, one = u64(slots + 1), u64(1)
-        absent = u64(MISSING) * stride
-
-        best_gain, best_feature, best_low, best_high, best_share = 0.0, -1, 0, 0, 0.0
-        for attempt in range(tries):
-            ticks += 1
-            pick = attempt + np.int64(_uniform(key, ticks) * (width - attempt))
-            feature = features[pick]
-            features[pick], features[attempt] = features[attempt], feature
-            words, mask = (sizes[feature] + 63) >> 6, u64(0)
-            for i in range(size):
-                b = u64(bins[members[start + i], feature])
-                histogram[b * stride] += row_weight[i]
-                if classes:
-                    histogram[b * stride + u64(row_slot[i])] += row_weight[i]
-                else:
-                    histogram[b * stride + one] += row_value[i]
-                if words == 1:
-                    mask |= u64(b < u64(64)) << (b & u64(63))
-                else:
-                    occupied[b >> u64(6)] |= u64(b != u64(MISSING)) << (b & u64(63))
-            occupied[0] |= mask
-            seen = node_weight - histogram[absent]
-            histogram[absent] = 0.0
-            for slot in range(one, stride):
-                centre[slot] = (total[slot] - histogram[absent + slot]) / seen
-                histogram[absent + slot] = left[slot] = 0.0
-
-            gain, low, high, low_weight = 0.0, 0, 0, 0.0
-            left_weight, left_sum, spread, previous, mean = 0.0, 0.0, 0.0, 0, centre[1]
-            for word in range(words):
-                mask, occupied[word] = occupied[word], 0
-                while mask:
-                    position = word * 64 + np.int64(trailing_zeros(mask))
-                    mask &= mask - one
-                    right_weight = seen - left_weight
-                    allowed = (left_weight >= min_leaf) & (right_weight >= min_leaf)
-                    candidate = spread / (left_weight * right_weight)
-                    if allowed & (candidate > gain):
-                        gain, low, high, low_weight = candidate, previous, position, left_weight
-                    at, previous = u64(position) * stride, position
-                    left_weight += histogram[at]
-                    histogram[at] = 0.0
-                    if classes:
-                        spread = 0.0
-                        for slot in range(one, stride):
-                            left[slot] += histogram[at + slot]
-                            histogram[at + slot] = 0.0
-                            excess = left[slot] - left_weight * centre[slot]
-                            spread += excess * excess
-                    else:
-                        left_sum += histogram[at + one]
-                        histogram[at + one] = 0.0
-                        excess = left_sum - left_weight * mean
-                        spread = excess * excess
-            if gain * seen > best_gain:
-                best_gain, best_feature, best_low, best_high = gain * seen, np.int64(feature), low, high
-                best_share = low_weight / seen
-        if best_feature < 0:
+            for i in range(start, stop):
+                mixed |= y[members[i]] != y[members[start]]
+        if node_weight < 2 * min_leaf or not mixed:
             continue
 
-        threshold = (best_low + best_high - 1) >> 1
-        kept, moved = start, u64(0)
-        for i in range(size):
-            row = members[start + i]
-            right = _goes_right(bins[row, u64(best_feature)], threshold, best_share, key, row, node)
+        for k in range(tries):
+            ticks += 1
+            pick = u64(k + np.int64(_uniform(key, ticks) * (width - k)))
+            features[pick], features[k] = features[k], features[pick]
+        rows = members[start:stop]
+        candidates = u64(_fill_histogram(bins, rows, tried, sizes, item, work))
+        _accumulate(work.histogram, total, tries, work)
+        if classes:
+            _class_spread(bins, rows, tried, item, y, np.int64(candidates), work)
+        else:
+            for i in range(candidates):
+                on_left, in_all = np.float64(left[i] & weight_mask), np.float64(whole[i] & weight_mask)
+                excess = (left[i] >> bits) * in_all - on_left * (whole[i] >> bits)
+                spread[i], left_weight[i], whole_weight[i] = excess * excess, on_left, in_all
+        for i in range(candidates):
+            on_left, on_right = left_weight[i], whole_weight[i] - left_weight[i]
+            gain = spread[i] / (on_left * on_right * whole_weight[i])
+            gains[i] = gain if (on_left >= min_leaf) & (on_right >= min_leaf) else 0.0
+        # Positive floats order as their bits do. With the position in the low bits, one maximum finds both.
+        best = 0
+        for i in range(candidates):
+            best = max(best, (gain_bits[i] & ~POSITION) | np.int64(i))
+        if best <= POSITION:
+            continue
+
+        best &= POSITION
+        feature, threshold = (
+            tried[cells[best] >> 8],
+            np.int64((cells[best] & 255) + (cells[best + 1] & 255) - 1) >> 1,
+        )
+        share, kept, moved, moved_sum = left_weight[best] / whole_weight[best], start, u64(0), 0
+        for i in range(start, stop):
+            row = members[i]
+            right = _side(bins[row, feature], threshold, share, key, row, node)
             members[kept] = spill[moved] = row
-            kept += u64(not right)
-            moved += u64(right)
+            kept, moved = kept + ONE - right, moved + right
+            moved_sum += item[row] * np.int64(right)
         for i in range(moved):
             members[kept + i] = spill[i]
-        nodes[node, CHILD], nodes[node, FEATURE], nodes[node, THRESHOLD] = count, best_feature, threshold
-        values[node, LEFT_SHARE] = best_share
+        nodes[node, CHILD], nodes[node, FEATURE], nodes[node, THRESHOLD] = count, feature, threshold
+        values[node, LEFT_SHARE] = share
         nodes[count, START], nodes[count, STOP] = start, kept
-        nodes[count + 1, START], nodes[count + 1, STOP] = kept, start + size
-        stack[waiting], stack[waiting + 1] = count + 1, count
+        nodes[count + 1, START], nodes[count + 1, STOP] = kept, stop
+        stack[waiting], sums[waiting] = count + 1, moved_sum
+        stack[waiting + 1], sums[waiting + 1] = count, total - moved_sum
         count, waiting = count + 2, waiting + 2
     return count
 
@@ -217,8 +297,8 @@ def descend(
             row = rows[i]
             node = leaf[row]
             value, threshold = bins[row, nodes[node, FEATURE]], np.int64(nodes[node, THRESHOLD])
-            right = _goes_right(value, threshold, values[node, LEFT_SHARE], key, row, np.int64(node))
-            child = u64(nodes[node, CHILD]) + u64(right)
+            right = _side(value, threshold, values[node, LEFT_SHARE], key, row, np.int64(node))
+            child = u64(nodes[node, CHILD]) + right
             leaf[row], rows[remaining] = child, row
             remaining += u64(nodes[child, CHILD] != 0)
         active = np.int64(remaining)

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
-from .progress import Advance
-from .threads import serial_blas, thread_count
+from .progress import Advance, ignore
+from .threads import serial_blas, thread_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,16 +21,18 @@ def job_map(
     Each finished job is one step of progress. Within a job, `advance(0)` offers a chance to cancel; it does
     nothing in another process, which a callback cannot reach.
     """
-    workers = thread_count(threads)
-    if workers == 1:
-        finished: Iterable[Result] = (_run(work, item, advance) for item in items)
-    else:
-        backend = get_active_backend(prefer="threads")[0]
-        inside = advance if getattr(backend, "supports_sharedmem", False) else _unreachable
-        parallel = Parallel(workers, prefer="threads", return_as="generator")
-        finished = parallel(delayed(_run)(work, item, inside) for item in items)
+    if threads == 1 or getattr(get_active_backend(prefer="threads")[0], "supports_sharedmem", False):
+
+        def counted(item: Item) -> Result:
+            result = _run(work, item, advance)
+            advance()
+            return result
+
+        return thread_map(counted, items, threads)
     results = []
-    for result in finished:
+    for result in Parallel(threads or -1, return_as="generator")(
+        delayed(_run)(work, i, ignore) for i in items
+    ):
         results.append(result)
         advance()
     return results
@@ -39,7 +41,3 @@ def job_map(
 def _run(work: Callable[[Any, Advance], Result], item: Any, advance: Advance) -> Result:
     with serial_blas():
         return work(item, advance)
-
-
-def _unreachable(steps: int = 1) -> None:
-    pass

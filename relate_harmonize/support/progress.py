@@ -14,6 +14,10 @@ class Cancelled(Exception):
     """Raise this from a progress callback to stop the work. Its inputs are left as they were."""
 
 
+def ignore(steps: int = 1) -> None:
+    """An `advance` for work that reports to nobody."""
+
+
 @contextmanager
 def tracking(progress: Progress, total: int, label: str) -> Iterator[Advance]:
     """Yield `advance(steps=1)`, which any thread may call. `advance(0)` only offers a chance to cancel."""
@@ -26,7 +30,8 @@ def tracking(progress: Progress, total: int, label: str) -> Iterator[Advance]:
             nonlocal done
             with lock:
                 done += steps
-                bar.update(steps)
+                if steps:
+                    bar.update(steps)
                 if callable(progress):
                     progress(done, total, label)
 

@@ -38,7 +38,7 @@ def test_the_first_split_is_the_exact_best_one(classes, distinct):
     y = np.digitize(y, np.quantile(y, np.arange(1, classes) / classes)) if classes else y
     forest = Forest.fit(x, y, classes=classes, trees=10, tries=5, min_leaf=1)
     for tree in forest.trees:
-        weight = np.empty(400)
+        weight = np.empty(400, np.int64)
         bootstrap(tree.key, 400, np.arange(400), np.zeros(400, np.uint32), np.empty(400, np.uint32), weight)
         stump = (DecisionTreeClassifier if classes else DecisionTreeRegressor)(max_depth=1).fit(x, y, weight)
         assert tree.nodes[0, FEATURE] == stump.tree_.feature[0]

@@ -1,0 +1,130 @@
+"""From completed tables to the rows and design matrices of a model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import patsy
+import polars as pl
+
+from ..cohorts import Cohorts, Status, ancestors
+from ..cohorts.derived import derive, holds
+from ..cohorts.status import CENSORED, emptied, marked
+from ..support.errors import HarmonizeError, listing, require_known
+from .model_fitting import Design
+from .model_formula import Formula, environment
+
+PERSON, STUDY = "person ", "study "
+"""Names for the row's person and study numbers. No variable can have them."""
+
+MOST_LEVELS = 200
+
+
+def shifted(
+    cohorts: Cohorts, frame: pl.DataFrame, status: pl.DataFrame, shift: Mapping[str, float]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Add an amount to each named variable's imputed cells, and compute again what follows from them."""
+    variables = cohorts.variables
+    require_known(
+        shift, [name for name, v in variables.items() if v.is_number and not v.rate_of], "number variable"
+    )
+    imputed = {name: status[name] == Status.IMPUTED.value for name in variables}
+    frame = frame.with_columns(frame[name] + imputed[name] * float(amount) for name, amount in shift.items())
+    follow = [name for name in variables if name not in shift and ancestors(name, variables) & set(shift)]
+    again, _ = derive(
+        frame.with_columns(emptied(frame[name], imputed[name]) for name in follow),
+        status.with_columns(
+            marked(status[name], imputed[name], Status.MISSING).alias(name) for name in follow
+        ),
+        variables,
+        only=follow,
+    )
+    return again.with_columns(again[name].fill_null(frame[name]) for name in follow), status
+
+
+def model_rows(
+    cohorts: Cohorts,
+    frame: pl.DataFrame,
+    status: pl.DataFrame,
+    names: Sequence[str],
+    where: str | None,
+    censored: str | None,
+) -> pl.DataFrame:
+    """The rows that pass `where`, in an order that ignores shuffling, with dropped censored values emptied."""
+    keep = (
+        holds(where, frame, status).fill_null(False) if where else pl.repeat(True, frame.height, eager=True)
+    )
+    rows = frame[list(names)].with_columns(
+        pl.Series(PERSON, cohorts.person_index), pl.Series(STUDY, cohorts.study_index)
+    )
+    for name in names:
+        bounds = status[name].is_in(CENSORED) & keep
+        if bounds.any() and censored is None:
+            raise HarmonizeError(
+                f"Variable {name!r} has {bounds.sum():,} censored values, such as >1700, whose true value is "
+                "unknown. Pass censored='bound' to use the bound as the value, or censored='drop' to leave out "
+                "those rows."
+            )
+        rows = rows.with_columns(emptied(rows[name], bounds)) if censored == "drop" else rows
+    return rows[cohorts.order].filter(keep.gather(cohorts.order))
+
+
+def designs(cohorts: Cohorts, formula: Formula, tables: Sequence[pl.DataFrame]) -> Iterator[Design]:
+    """One design per table, all with the same levels, knots and centres, so that their estimates can be pooled."""
+    levels = {name: found for name in formula.names if (found := _levels(cohorts, name, tables))}
+    try:
+        data = [{name: _column(table[name], levels.get(name)) for name in formula.names} for table in tables]
+        with np.errstate(all="ignore"):
+            builders = patsy.incr_dbuilders(formula.description, lambda: iter(data), environment())
+        for table, columns in zip(tables, data, strict=True):
+            with np.errstate(all="ignore"):
+                y, x = patsy.build_design_matrices(builders, columns, NA_action=patsy.NAAction(NA_types=[]))
+            terms = [*builders[0].column_names, *builders[1].column_names]
+            if y.shape[1] > 2:
+                raise HarmonizeError(
+                    f"The outcome {formula.outcome[0]!r} has {y.shape[1]} levels. Model a number, or compare "
+                    f"one level with the rest: I({formula.outcome[0]} == {levels.get(formula.outcome[0], [0])[-1]!r})."
+                )
+            if broken := [
+                t for t, fine in zip(terms, np.isfinite(np.c_[y, x]).all(axis=0), strict=True) if not fine
+            ]:
+                raise HarmonizeError(
+                    f"{listing(broken)} cannot be computed for some rows, as with the log of 0. Change the term, "
+                    "or declare the variable's min so that draws keep to it."
+                )
+            study, person = table[STUDY].to_numpy(), table[PERSON].to_numpy()
+            yield Design(np.asarray(y)[:, -1], np.asarray(x), terms[y.shape[1] :], study, person)
+    except patsy.PatsyError as error:
+        raise HarmonizeError(
+            f"The model cannot be built: {error.message}. Check that term's variables."
+        ) from error
+
+
+def _levels(cohorts: Cohorts, name: str, tables: Sequence[pl.DataFrame]) -> list[Any]:
+    """The levels that occur, in their declared order; none for a number, or for a category coded 0 and 1."""
+    variable, dtype = cohorts.variables.get(name), tables[0][name].dtype
+    if dtype == pl.Date:
+        raise HarmonizeError(
+            f"{name!r} is a date. Model months, or a number that a formula computes from it."
+        )
+    if dtype.is_numeric() and not (variable and variable.is_category and variable.levels != (0, 1)):
+        return []
+    found = set(pl.concat(table[name].unique() for table in tables))
+    if len(found) > MOST_LEVELS:
+        raise HarmonizeError(
+            f"{name!r} has {len(found):,} levels, and a model takes {MOST_LEVELS}. Merge or drop them."
+        )
+    if len(found) < 2:
+        raise HarmonizeError(
+            f"{name!r} is {found.pop()!r} in every row of the model. Drop it, or keep more rows."
+        )
+    declared = cohorts.studies if name == "study" else variable.levels if variable else ()
+    return [level for level in declared or sorted(found) if level in found]
+
+
+def _column(values: pl.Series, levels: list[Any] | None) -> Any:
+    import pandas as pd
+
+    if levels is None:
+        return values.cast(pl.Float64).to_numpy()
+    return pd.Series(pd.Categorical(values.to_numpy(), levels, ordered=True))

@@ -1,0 +1,87 @@
+"""One regression on one completed table, by statsmodels."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..support.errors import HarmonizeError, listing
+
+MODELS = ("auto", "linear", "logistic", "gee", "mixed")
+SEPARATED = 1e-7
+
+
+class Design(NamedTuple):
+    y: np.ndarray
+    x: np.ndarray
+    terms: list[str]
+    study: np.ndarray
+    person: np.ndarray
+
+
+class Estimates(NamedTuple):
+    values: np.ndarray
+    variances: np.ndarray
+    df: float
+
+
+def fit(design: Design, model: str, binary: bool, by_study: bool, by_person: bool) -> Estimates:
+    """The estimates of the formula's own terms.
+
+    A mixed model has a random intercept per person or, where nobody returns, per study. Other models take
+    studies as fixed effects, centred so that the intercept is that of the average participant's study.
+    """
+    import statsmodels.api as sm
+
+    y, x, count = design.y, design.x, len(design.terms)
+    groups = design.person if by_person or model != "mixed" else design.study
+    if by_study and groups is design.person:
+        indicators = design.study[:, None] == np.unique(design.study)[1:]
+        x = np.hstack([x, indicators - indicators.mean(axis=0)])
+    units = len(np.unique(groups))
+    if len(y) <= x.shape[1] or units < 2:
+        raise HarmonizeError(
+            f"The model has {x.shape[1]} coefficients for {len(y)} rows from {units} participants or studies. "
+            "Use fewer terms, more rows or another model."
+        )
+    # Terms of very different sizes, such as age and its cube, would otherwise upset the optimizers.
+    size = np.sqrt((x * x).mean(axis=0)) + 1e-300
+    x = x / size
+    _refuse_collinear(x, design.terms)
+    clustered: dict[str, Any] = {"cov_type": "cluster", "cov_kwds": {"groups": groups}} if by_person else {}
+    with warnings.catch_warnings(action="ignore"):
+        if model == "mixed":
+            result = sm.MixedLM(y, x, groups).fit(method=["bfgs", "powell"])
+        elif model == "gee":
+            family = sm.families.Binomial() if binary else sm.families.Gaussian()
+            within = sm.cov_struct.Exchangeable() if by_person else sm.cov_struct.Independence()
+            result = sm.GEE(y, x, groups, family=family, cov_struct=within).fit()
+        elif binary:
+            result = sm.GLM(y, x, sm.families.Binomial()).fit(**clustered)
+        else:
+            result = sm.OLS(y, x).fit(**clustered)
+        values, errors = result.params[:count] / size[:count], result.bse[:count] / size[:count]
+        settled = getattr(result, "converged", True) and np.isfinite(errors).all()
+        if not settled or (binary and _is_separated(x, result.fittedvalues)):
+            raise HarmonizeError(
+                "The model has no stable solution. With a yes/no outcome, some term or level probably predicts "
+                "it perfectly. Merge rare levels, or use fewer terms."
+            )
+    return Estimates(values, errors**2, units - 1 if by_person else len(y) - x.shape[1])
+
+
+def _is_separated(x: np.ndarray, chance: np.ndarray) -> bool:
+    """Whether some direction of the terms rests only on rows that are fitted with certainty."""
+    open_rows = x[chance * (1 - chance) > SEPARATED]
+    return len(open_rows) < len(x) and np.linalg.matrix_rank(open_rows.T @ open_rows) < x.shape[1]
+
+
+def _refuse_collinear(x: np.ndarray, terms: list[str]) -> None:
+    variances, directions = np.linalg.eigh(x.T @ x / len(x))
+    involved = (abs(directions[:, variances < 1e-12]) > 1e-4).any(axis=1)
+    if involved.any():
+        named = listing(term for term, tangled in zip(terms, involved, strict=False) if tangled)
+        fix = "Drop one of them, or merge empty levels."
+        if involved[len(terms) :].any():
+            fix = "They do not vary within studies: drop them, or pass adjust=False."
+        raise HarmonizeError(f"The data cannot tell the effects of {named} from others in the model. {fix}")

@@ -1,0 +1,125 @@
+"""Model formulas. patsy evaluates their terms as Python, so each term is vetted first."""
+
+import ast
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import patsy
+
+from ..support.errors import HarmonizeError, listing, require_known
+
+LONGEST = 2000
+MOST_TERMS = 1000
+LARGEST_SETTING = 20
+MATHS = {name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")}
+FUNCTIONS = (*MATHS, "C", "I", "Q", "Treatment", "center", "standardize", "bs")
+KEYWORDS = ("df", "degree")
+OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub, ast.UAdd)
+COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+
+
+@dataclass(frozen=True)
+class Formula:
+    description: patsy.ModelDesc
+    outcome: list[str]
+    names: list[str]
+
+    @classmethod
+    def parse(cls, text: str, known: Collection[str]) -> "Formula":
+        if not isinstance(text, str) or len(text) > LONGEST:
+            raise HarmonizeError(
+                f"Write the model as text of up to {LONGEST:,} characters, such as 'y ~ x + z'."
+            )
+        code = re.sub(r"`([^`]*)`", lambda name: f"Q({name[1]!r})", text)
+        try:
+            if _terms_at_most(patsy.parse_formula.parse_formula(code)) > MOST_TERMS:
+                raise HarmonizeError(
+                    f"The model {text!r} expands to over {MOST_TERMS} terms. Use fewer interactions."
+                )
+            description = patsy.ModelDesc.from_formula(code)
+            left, right = (
+                [
+                    name
+                    for term in side
+                    for f in term.factors
+                    for name in _names(ast.parse(f.code, mode="eval").body)
+                ]
+                for side in (description.lhs_termlist, description.rhs_termlist)
+            )
+        except (patsy.PatsyError, SyntaxError, RecursionError, AssertionError) as error:
+            raise HarmonizeError(
+                f"The model {text!r} cannot be read. Write it like 'y ~ x + z', with backticks around a name "
+                "that has spaces."
+            ) from error
+        if len(description.lhs_termlist) != 1 or not left or not description.rhs_termlist:
+            raise HarmonizeError(
+                f"The model {text!r} needs one outcome, then ~, then its terms: 'y ~ x + z'."
+            )
+        require_known([*left, *right], known, "variable")
+        return cls(description, left, list(dict.fromkeys([*left, *right])))
+
+    @property
+    def has_plain_outcome(self) -> bool:
+        return self.description.lhs_termlist[0].name() in (self.outcome[0], f"Q({self.outcome[0]!r})")
+
+
+def environment() -> patsy.EvalEnvironment:
+    return patsy.EvalEnvironment([{**MATHS, "np": SimpleNamespace(**MATHS)}])
+
+
+def _terms_at_most(node: patsy.infix_parser.ParseNode) -> float:
+    sizes = [_terms_at_most(child) for child in node.args]
+    match node.type:
+        case "**" if node.args[1].type == "NUMBER":
+            return sizes[0] ** min(float(node.args[1].token.extra), LARGEST_SETTING)
+        case ":":
+            return sizes[0] * sizes[1]
+        case "*":
+            return sizes[0] * sizes[1] + sum(sizes)
+    return sum(sizes) or 1.0
+
+
+def _names(node: ast.expr) -> list[str]:
+    """The variables that a term reads. Anything but arithmetic, comparisons and the listed functions is refused."""
+    match node:
+        case ast.Name(name) | ast.Call(ast.Name("Q"), [ast.Constant(str() as name)], []):
+            return [name]
+        case ast.Constant(int() | float()):
+            return []
+        case ast.UnaryOp(op, operand) if isinstance(op, OPERATORS):
+            return _names(operand)
+        case ast.BinOp(left, op, right) if isinstance(op, OPERATORS):
+            return _names(left) + _names(right)
+        case ast.BinOp(left, ast.Pow(), right) if (base := _names(left)) and _is_small(right):
+            return base
+        case ast.Compare(left, [op], [right]) if isinstance(op, COMPARISONS):
+            return _names(left) + ([] if isinstance(right, ast.Constant) else _names(right))
+        case ast.Call(ast.Name("Treatment"), [ast.Constant()], []) | ast.Call(
+            ast.Name("Treatment"), [], [ast.keyword("reference", ast.Constant())]
+        ):
+            return []
+        case ast.Call(
+            ast.Name(function) | ast.Attribute(ast.Name("np"), function), [first, *rest], keywords
+        ) if (
+            function in FUNCTIONS
+            and function != "Q"
+            and (not rest or function == "C")
+            and all(keyword.arg in KEYWORDS and _is_small(keyword.value) for keyword in keywords)
+        ):
+            return [name for argument in (first, *rest) for name in _names(argument)]
+    raise HarmonizeError(
+        f"A model may not contain {ast.unparse(node)!r}. Use variables, + - * / :, powers such as I(x**2), "
+        f"comparisons, and the functions {listing(FUNCTIONS, 20)}."
+    )
+
+
+def _is_small(node: ast.expr) -> bool:
+    node = node.operand if isinstance(node, ast.UnaryOp) else node
+    return (
+        isinstance(node, ast.Constant)
+        and isinstance(node.value, int | float)
+        and node.value <= LARGEST_SETTING
+    )

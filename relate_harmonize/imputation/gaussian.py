@@ -1,0 +1,51 @@
+"""A joint Gaussian of the predictors, which stands in for those that a row lacks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import kernels
+from .block import Block
+
+ROWS = 3000
+ROUNDS = 12
+WIDEST_SHARED = 100
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    mean: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def fit(cls, x: np.ndarray) -> "Gaussian":
+        """Expectation-maximization, with one row's worth of prior that keeps the covariance invertible."""
+        seen = ~np.isnan(x)
+        fitted = cls(np.nansum(x, axis=0) / np.maximum(seen.sum(axis=0), 1), np.eye(x.shape[1]))
+        for _ in range(1 if seen.all() else ROUNDS):
+            spread = np.eye(x.shape[1])
+            centred = fitted.completed(x, spread)
+            shift = centred.mean(axis=0)
+            centred -= shift
+            fitted = cls(fitted.mean + shift, (centred.T @ centred + spread) / (len(x) + 1))
+        return fitted
+
+    @classmethod
+    def of(cls, block: Block, inputs: np.ndarray) -> "Gaussian":
+        """For some of a block's inputs. In all but wide tables, one fit serves every model."""
+        x = block.inputs[:: -(-len(block.study) // ROWS)]
+        if x.shape[1] > WIDEST_SHARED:
+            return cls.fit(x[:, inputs])
+        if "gaussian" not in block.cache:
+            block.cache["gaussian"] = cls.fit(x)
+        whole = block.cache["gaussian"]
+        return cls(whole.mean[inputs], whole.covariance[np.ix_(inputs, inputs)])
+
+    def completed(self, x: np.ndarray, uncertainty: np.ndarray | None = None) -> np.ndarray:
+        """`x` less the mean, with each NaN replaced by what the rest of its row leads one to expect."""
+        width = len(self.mean)
+        centred = np.subtract(x, self.mean, order="C")
+        uncertainty = np.empty((0, 0)) if uncertainty is None else uncertainty
+        scratch = np.empty(width, np.int64), np.empty((width, width)), np.empty(width)
+        kernels.complete(centred, np.linalg.inv(self.covariance), uncertainty, *scratch)
+        return centred

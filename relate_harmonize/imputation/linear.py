@@ -1,0 +1,117 @@
+"""Ridge regression within studies, with bends where they help, tuned on held-out participants."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .block import run_starts
+from .sample import FOLDS, Sample
+
+PENALTIES_PER_ROW = np.array([1e-7, 1e-5, 3e-4, 2e-3, 0.01, 0.04, 0.15, 0.6, 3, 100])
+BEND_PENALTIES_PER_ROW = np.array([1e-5, 3e-4, 3e-3, 0.02, 0.15])
+KNOT_QUANTILES = (0.1, 0.35, 0.65, 0.9)
+ROWS_FOR_KNOTS = 1000
+
+
+@dataclass(frozen=True)
+class Bends:
+    """Terms that are zero up to a knot and rise outwards from it: with a straight term, a linear spline."""
+
+    columns: np.ndarray
+    knots: np.ndarray
+    signs: np.ndarray
+
+    @classmethod
+    def of(cls, x: np.ndarray, columns: np.ndarray) -> "Bends":
+        sample = np.sort(x[:: -(-len(x) // ROWS_FOR_KNOTS), columns], axis=0)
+        quantiles = np.array(KNOT_QUANTILES)
+        knots = sample[(quantiles * len(sample)).astype(int)]
+        useful = (knots > np.vstack([sample[:1], knots[:-1]])) & (knots < sample[-1])
+        which, column = np.nonzero(useful)
+        return cls(columns[column], knots[useful], np.where(quantiles[which] < 0.5, -1.0, 1.0))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        terms = x.take(self.columns, axis=1)
+        terms -= self.knots
+        terms *= self.signs
+        return np.maximum(terms, 0, out=terms)
+
+
+@dataclass(frozen=True)
+class Linear:
+    bends: Bends
+    coefficients: np.ndarray
+    intercept: np.ndarray
+
+    @classmethod
+    def fit(
+        cls, x: np.ndarray, y: np.ndarray, curved: np.ndarray, sample: Sample
+    ) -> tuple["Linear", np.ndarray]:
+        """The model of the columns of `y`, and predictions whose residuals are the size to expect in new people."""
+        bends = Bends.of(x, curved)
+        design = np.hstack([x, bends(x), y])
+        rows, straight, width = len(x), x.shape[1], design.shape[1] - y.shape[1]
+        mean = design.mean(axis=0)
+        offsets = _centre_within_studies(design, mean, sample.study)
+        folds = [design[sample.fold == fold] for fold in range(FOLDS)]
+        grams = np.array([part.T @ part for part in folds])
+        grams = np.concatenate([grams, np.zeros_like(grams[:1])])
+
+        options = [np.full(straight, penalty * rows) for penalty in PENALTIES_PER_ROW]
+        penalties, loss = _best(grams, width, options)
+        if sample.inflation > 1:
+            # Shrinking suits prediction, but in a draw it would pull the analyst's estimates towards zero.
+            penalties = np.minimum(penalties, 0.1 + 2 * straight**2 / (sample.person[-1] + 1))
+            loss = _best(grams, width, [penalties])[1]
+        if width > straight:
+            options = [np.r_[penalties, np.full(width - straight, p * rows)] for p in BEND_PENALTIES_PER_ROW]
+            with_bends, bent_loss = _best(grams, width, options)
+            if bent_loss < loss * (1 - 2 * sample.inflation / (sample.person[-1] + 1)):
+                penalties = with_bends
+        used = len(penalties)
+        bends = bends if used > straight else Bends.of(x, curved[:0])
+
+        by_fold = _coefficients(grams, width, penalties)
+        if sample.inflation > 1:
+            # A bootstrap adds estimation error itself; held-out residuals alone would count it twice.
+            by_fold = (by_fold + by_fold[-1]) / 2
+        held_out, study = np.empty(y.shape), np.cumsum(run_starts(sample.study)) - 1
+        for fold, part in enumerate(folds):
+            inside = sample.fold == fold
+            between = (offsets - mean)[:, :used] @ by_fold[fold]
+            held_out[inside] = part[:, :used] @ by_fold[fold] + between[study[inside]] + mean[width:]
+        return cls(bends, by_fold[-1], mean[width:] - mean[:used] @ by_fold[-1]), held_out
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        straight = x.shape[1]
+        return (
+            x @ self.coefficients[:straight] + self.bends(x) @ self.coefficients[straight:] + self.intercept
+        )
+
+
+def _centre_within_studies(design: np.ndarray, mean: np.ndarray, study: np.ndarray) -> np.ndarray:
+    """Centre in place so that each study's mean weighs as one row; return what was taken from each study."""
+    offsets = []
+    for part in np.split(design, np.flatnonzero(run_starts(study))[1:]):
+        offsets.append(mean + (part.mean(axis=0) - mean) * (1 - 1 / np.sqrt(1 + len(part))))
+        part -= offsets[-1]
+    return np.array(offsets)
+
+
+def _coefficients(grams: np.ndarray, width: int, penalties: np.ndarray) -> np.ndarray:
+    """The ridge solution without each fold, on as many leading terms as there are penalties."""
+    used = len(penalties)
+    training = grams[:, :used].sum(axis=0) - grams[:, :used]
+    return np.linalg.solve(training[..., :used] + np.diag(penalties), training[..., width:])
+
+
+def _best(grams: np.ndarray, width: int, options: list[np.ndarray]) -> tuple[np.ndarray, float]:
+    def loss(penalties: np.ndarray) -> float:
+        used, held = len(penalties), grams[:FOLDS]
+        b = _coefficients(held, width, penalties)
+        explained = (b * (2 * held[:, :used, width:] - held[:, :used, :used] @ b)).sum()
+        return float(np.trace(held[:, width:, width:].sum(axis=0)) - explained)
+
+    # Strongest first, so that a tie, as with one donor, goes to the more cautious model.
+    losses = [loss(penalties) for penalties in reversed(options)]
+    return options[-1 - int(np.argmin(losses))], min(losses)

@@ -1,0 +1,82 @@
+"""Draws must look like the data that they stand in for."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.stats import skew
+
+import relate_harmonize as rh
+
+
+def drawn(hidden, lacking, m=4, categorical=(), **columns):
+    """Draws of the rows in which the `lacking` columns were hidden."""
+    frame = pl.DataFrame(columns).with_columns(pl.when(~pl.Series(hidden)).then(pl.col(lacking)))
+    imputed = rh.impute(rh.Cohorts.from_frame(frame, categorical=categorical), trees=10)
+    return [draw.filter(hidden) for draw in imputed.draws(m)]
+
+
+def correlation(a, b):
+    return np.corrcoef(a, b)[0, 1]
+
+
+def test_variables_that_are_missing_together_stay_associated():
+    rng = np.random.default_rng(0)
+    x, shared = rng.normal(size=(2, 2000))
+    a, b = 0.3 * x + shared + rng.normal(0, 0.6, (2, 2000))
+    draws = drawn(np.arange(2000) >= 1000, ["a", "b"], x=x, a=a, b=b)
+    assert np.mean([correlation(d["a"], d["b"]) for d in draws]) == pytest.approx(correlation(a, b), abs=0.05)
+    assert np.mean([d["a"].std() for d in draws]) == pytest.approx(a.std(), rel=0.08)
+
+
+def test_one_persons_visits_share_part_of_their_noise():
+    rng = np.random.default_rng(0)
+    person = np.repeat(np.arange(1200), 2)
+    latent = rng.normal(size=(2, 1200))[:, person] + rng.normal(0, 0.5, (2, 2400))
+    columns = {
+        "participant": person,
+        "months": np.arange(2400) % 2,
+        "y": latent[0],
+        "flag": 1 * (latent[1] > 0.4),
+    }
+    draws = drawn(person >= 600, ["y", "flag"], **columns)
+    for name in ("y", "flag"):
+        alike = np.mean([correlation(d[name][::2], d[name][1::2]) for d in draws])
+        assert alike == pytest.approx(correlation(columns[name][::2], columns[name][1::2]), abs=0.1)
+    assert np.mean([d["flag"].mean() for d in draws]) == pytest.approx(columns["flag"].mean(), abs=0.06)
+
+
+def test_skew_sign_and_growing_spread_carry_over():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=4000)
+    y = np.exp(2 * x + rng.normal(0, 0.5, 4000))
+    draws = pl.concat(drawn(np.arange(4000) >= 2000, ["y"], x=x, y=y))
+    low, high = draws.filter(pl.col("x") < 0.2)["y"], draws.filter(pl.col("x") > 0.8)["y"]
+    assert draws["y"].min() > 0
+    assert high.std() / low.std() == pytest.approx(y[x > 0.8].std() / y[x < 0.2].std(), rel=0.3)
+    assert skew(high) > 0.8
+
+
+def test_a_relation_that_shows_only_in_the_spread_survives():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=3000)
+    y = z**2 + rng.normal(0, 0.5, 3000)
+    draws = drawn(np.arange(3000) >= 1500, ["z"], y=y, z=z)
+    assert np.mean([correlation(d["z"] ** 2, d["y"]) for d in draws]) > 0.7
+
+
+@pytest.mark.parametrize("between", [0, 1])
+def test_a_new_studys_level_is_as_uncertain_as_studies_differ(between):
+    rng = np.random.default_rng(0)
+    study = np.repeat(np.arange(9), 200)
+    y = between * np.r_[np.linspace(-1.4, 1.4, 8), 0][study] + rng.normal(size=1800)
+    means = [d["y"].mean() for d in drawn(study == 8, ["y"], m=30, study=study, x=rng.normal(size=1800), y=y)]
+    assert np.std(means) == pytest.approx(1.15 * between, abs=0.2 + 0.4 * between)
+
+
+def test_the_long_layout_stacks_the_input_above_the_draws(cohorts):
+    imputed = rh.impute(cohorts, trees=5)
+    long = imputed.long_draws(2)
+    assert long.columns == [".imp", ".id", *cohorts.frame.columns]
+    assert long[".id"].to_list() == list(range(1, 541)) * 3
+    assert long.filter(pl.col(".imp") == 0).drop(".imp", ".id").equals(cohorts.frame)
+    assert long.filter(pl.col(".imp") == 2).drop(".imp", ".id").equals(imputed.draws(2)[1])
