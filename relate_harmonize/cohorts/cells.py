@@ -138,7 +138,7 @@ class Codes:
                 places.setdefault(number, []).append(place)
         # Where both 01 and 1 are codes, only the spelling tells them apart.
         self.by_number = {number: found[0] for number, found in places.items() if len(found) == 1}
-        self.numbers = list(places)
+        self.shared_numbers = [number for number, found in places.items() if len(found) > 1]
 
     def find(self, text: str) -> int | None:
         if (key := code_key(text)) in self.by_key:

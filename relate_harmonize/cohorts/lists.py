@@ -28,6 +28,10 @@ def number_text(number: float) -> str:
     return repr(float(number) + 0.0).removesuffix(".0")
 
 
+def value_text(value: object) -> str | None:
+    return None if value is None else number_text(value) if isinstance(value, float) else str(value)
+
+
 def code_key(text: str) -> str:
     """What two spellings of one code share: `"No "` and `no`, or `1.0` and `1`."""
     key = " ".join(text.split()).casefold().replace("\u2212", "-")
@@ -81,8 +85,8 @@ def join_list(items: list[str]) -> str:
 
 def refuse_run_together(item: str) -> None:
     """Refuse `-4, -1` and `0,5`, which would otherwise be one code that matches nothing."""
-    parts = [part for part in re.split(r"[,\s]+", item) if part]
-    if (len(parts) > 1 or "," in item) and all(to_number(part) is not None for part in parts):
+    parts = [part for part in re.split(r"[,'\s]+", item) if part]
+    if parts != [item] and all(to_number(part) is not None for part in parts):
         raise HarmonizeError(
             f"{item!r} is not one number. Separate items with ';' and use a decimal point, or quote the item."
         )

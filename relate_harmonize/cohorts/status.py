@@ -29,11 +29,13 @@ GAPS = [Status.MISSING.value, Status.NOT_COLLECTED.value, Status.INVALID.value, 
 
 CENSORED = [Status.CENSORED_BELOW.value, Status.CENSORED_ABOVE.value]
 
+_ALONE = {status: pl.Series([status.value], dtype=STATUS) for status in Status}
+_NOWHERE = pl.Series([None], dtype=pl.UInt32)
 _BY_EMPTINESS = pl.Series([Status.OBSERVED.value, Status.MISSING.value], dtype=STATUS)
 
 
 def filled(status: Status, height: int) -> pl.Series:
-    return pl.Series([status.value], dtype=STATUS).new_from_index(0, height)
+    return _ALONE[status].new_from_index(0, height)
 
 
 def observed_or_missing(values: pl.Series) -> pl.Series:
@@ -44,11 +46,16 @@ def observed_or_missing(values: pl.Series) -> pl.Series:
 
 def marked(status: pl.Series, where: pl.Series, mark: Status) -> pl.Series:
     """`status`, with `mark` where `where` is true."""
-    return filled(mark, status.len()).zip_with(where.fill_null(False), status).alias(status.name)
+    return _ALONE[mark].zip_with(_certain(where), status).alias(status.name)
 
 
 def emptied(values: pl.Series, where: pl.Series) -> pl.Series:
-    return values.clear(1).zip_with(where.fill_null(False), values)
+    """`values`, empty where `where` is true."""
+    return values.gather(_NOWHERE).zip_with(_certain(where), values) if where.any() else values
+
+
+def _certain(where: pl.Series) -> pl.Series:
+    return where.fill_null(False) if where.has_nulls() else where
 
 
 def plain_status(frame: pl.DataFrame) -> pl.DataFrame:

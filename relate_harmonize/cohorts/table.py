@@ -202,7 +202,9 @@ class Cohorts(Summarized):
         return df
 
     def summary(self) -> Summary:
-        absent = self.missingness.filter(pl.col("share") == 1).group_by("study").agg(lacks=pl.col("variable"))
+        rates = [name for name, variable in self.variables.items() if variable.rate_of]
+        lacking = self.missingness.filter(pl.col("share") == 1, ~pl.col("variable").is_in(rates))
+        absent = lacking.group_by("study").agg(lacks=pl.col("variable"))
         sizes = pl.DataFrame({"study": self.frame["study"], "person": self.person_index})
         studies = (
             sizes.group_by("study")

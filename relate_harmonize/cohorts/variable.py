@@ -20,6 +20,7 @@ KEY_DTYPES: dict[str, pl.DataType] = {
 KEYS = tuple(KEY_DTYPES)
 # Arithmetic may leave a value this far from the limit, level or whole number that it stands for.
 ROUNDING = 1e-9
+LARGEST = 1e290
 
 Type = Literal["continuous", "integer", "ordinal", "nominal", "date", "text"]
 
@@ -83,24 +84,25 @@ class Variable:
             return pl.Enum([str(level) for level in self.levels])
         return pl.Int64() if all(float(level).is_integer() for level in self.levels) else pl.Float64()
 
-    def allows(self, numbers: pl.Series) -> pl.Series:
-        """Whether each Float64 is in range, whole if it must be, and a level if there are any."""
-        numbers = numbers.round(9) if self.levels or self.type == "integer" else numbers
-        low = -1e308 if self.min is None else self.min - ROUNDING
-        high = 1e308 if self.max is None else self.max + ROUNDING
+    def allows(self, column: pl.Series) -> pl.Series:
+        """Whether each Float64 is empty, or else in range, whole if it must be, and a level if there are any."""
+        numbers = column.to_numpy()
+        low = -LARGEST if self.min is None else self.min - ROUNDING
+        high = LARGEST if self.max is None else self.max + ROUNDING
         allowed = (numbers >= low) & (numbers <= high)
-        if self.type == "integer":
-            allowed &= (numbers == numbers.floor()) & (numbers.abs() <= 2.0**53)
-        if self.levels:
-            allowed &= numbers.is_in([round(float(level), 9) for level in self.levels])
-        return allowed
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.levels:
+                allowed &= np.isin(numbers.round(9), np.round(np.array(self.levels, dtype=float), 9))
+            if self.type == "integer":
+                allowed &= (np.abs(numbers - np.rint(numbers)) <= ROUNDING) & (np.abs(numbers) <= 2.0**53)
+        return pl.Series(allowed | np.isnan(numbers))
 
     def from_numbers(self, numbers: pl.Series) -> pl.Series:
         """Allowed Float64s in the variable's dtype, rid of rounding error at levels and limits."""
         if self.dtype != pl.Float64:
             return numbers.round().cast(pl.Int64).cast(self.dtype)
         if self.levels:
-            return numbers.round(9).replace({round(float(level), 9): level for level in self.levels})
+            return numbers.round(9).replace({np.round(float(level), 9): level for level in self.levels})
         return numbers if self.min is None and self.max is None else numbers.clip(self.min, self.max)
 
     def encode(self, column: pl.Series) -> np.ndarray:

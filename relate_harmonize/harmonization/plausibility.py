@@ -24,21 +24,23 @@ MIX_UPS = {
 }
 # Real differences between studies blur the factor by about this much.
 BLUR = math.log(1.15)
-MEDIAN_SAMPLE = 2000
+SAMPLE = 2000
 USUAL_LOW_CODES = (-1, -2, -3, -4, -7, -8, -9, -77, -88, -99, -999, -9999)
 USUAL_HIGH_CODES = (88, 98, 99, 888, 998, 999, 8888, 9998, 9999, 99999)
 
 
 @dataclass(frozen=True)
-class Median:
-    value: float
+class Quartiles:
+    low: float
+    median: float
+    high: float
     rule: Rule
     log: Log
 
 
 class Plausibility:
     def __init__(self) -> None:
-        self.medians: dict[str, list[Median]] = {}
+        self.quartiles: dict[str, list[Quartiles]] = {}
 
     def observe(self, table: Loaded, applied: Applied) -> None:
         rule, values = applied.rule, applied.cells.values
@@ -49,33 +51,35 @@ class Plausibility:
             _check_extremes(values, table, rule)
         # The medians of counts and scores stand in small ratios by chance.
         if variable.type == "continuous" or variable.unit:
-            sample = (
-                values
-                if values.len() < 2 * MEDIAN_SAMPLE
-                else values.gather_every(values.len() // MEDIAN_SAMPLE)
-            )
-            median = (sample if sample.count() >= 100 else values).median()
-            if isinstance(median, float) and median > 0:
-                self.medians.setdefault(rule.name, []).append(Median(median, rule, table.log))
+            sample = np.sort(values.drop_nulls().to_numpy()[:: max(1, values.count() // SAMPLE)])
+            low, median, high = (float(sample[k * sample.size // 4]) for k in (1, 2, 3))
+            if median > 0:
+                self.quartiles.setdefault(rule.name, []).append(Quartiles(low, median, high, rule, table.log))
 
     def compare_studies(self) -> None:
-        """Set each rule's median against that of the middle one."""
-        for name, medians in self.medians.items():
-            usual = sorted(medians, key=lambda median: median.value)[(len(medians) - 1) // 2]
-            for median in medians:
-                apart = abs(math.log(median.value / usual.value))
-                factor = min(MIX_UPS, key=lambda factor: abs(math.log(factor) - apart))
-                # Within one study, two visits may differ that much for real.
-                other_visit = (
-                    median.log.place.study == usual.log.place.study and median.rule.visit != usual.rule.visit
-                )
-                if abs(math.log(factor) - apart) <= BLUR and not other_visit:
-                    message = (
-                        f"The median of {name!r} is {median.value:.4g} in {median.log.place.study!r}, but "
-                        f"{usual.value:.4g} in {usual.log.place.study!r} (row {usual.rule.row}). A factor of about "
-                        f"{factor:,g} suggests a unit mix-up, such as {MIX_UPS[factor]}. Check both rules' unit."
-                    )
-                    median.rule.log(median.log).add("unit_mix_up", message, "warning", column="unit")
+        """Set each rule's values against those of the rule with the middle median."""
+        for found in self.quartiles.values():
+            usual = sorted(found, key=lambda one: one.median)[(len(found) - 1) // 2]
+            for one in found:
+                _compare(one, usual)
+
+
+def _compare(one: Quartiles, usual: Quartiles) -> None:
+    here, there = one.log.place.study, usual.log.place.study
+    # Medians that are small beside their spread differ by any factor, and so may two visits of one study.
+    if max(one.low, usual.low) <= min(one.high, usual.high) or (
+        here == there and one.rule.visit != usual.rule.visit
+    ):
+        return
+    apart = abs(math.log(one.median) - math.log(usual.median))
+    factor = min(MIX_UPS, key=lambda factor: abs(math.log(factor) - apart))
+    if abs(math.log(factor) - apart) <= BLUR:
+        message = (
+            f"The median of {one.rule.name!r} is {one.median:.4g} in {here!r}, but {usual.median:.4g} in "
+            f"{there!r} (row {usual.rule.row}). A factor of about {factor:,g} suggests a unit mix-up, such as "
+            f"{MIX_UPS[factor]}. Check both rules' unit."
+        )
+        one.rule.log(one.log).add("unit_mix_up", message, "warning", column="unit")
 
 
 def _check_extremes(values: pl.Series, table: Loaded, rule: Rule) -> None:

@@ -1,19 +1,20 @@
 """Source values beside what a rule makes of them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ..cohorts.cells import as_text
 from ..cohorts.declaring import Row
-from ..cohorts.lists import code_key
+from ..cohorts.lists import code_key, value_text
 from ..cohorts.status import Status
 from ..cohorts.variable import KEYS
 from ..joining.binding import Bound, bind_rules
 from ..joining.keying import ROW_KEYS, leave_out_filtered
 from ..joining.loading import Loaded, Options
+from ..joining.studies import Studies
 from ..mapping import VariableMap, read_map
 from ..mapping.applying import Applied
 from ..mapping.findings import Log, findings_table
@@ -49,10 +50,7 @@ class ValueCounts:
         place = (rule.row, table.log.place.study, table.table.origin)
         rest = np.bincount(codes, minlength=len(Status))
         if rule.name != "participant" and codes.size:
-            inputs = [table.columns(rule)[name].alias(str(k)) for k, name in enumerate(rule.inputs)]
-            hashes = pl.DataFrame(inputs).hash_rows() if inputs else pl.zeros(table.frame.height, eager=True)
-            hashes = hashes if applied.places is None else hashes.gather(applied.places)
-            _, first, counts = np.unique(hashes.to_numpy(), return_index=True, return_counts=True)
+            first, counts = table.distinct(rule, rule.inputs, applied.places)
             coded = rule.variable.is_category or rule.recode or rule.name in ROW_KEYS
             shown = np.lexsort((first, -counts, RANKS[codes[first]]))[: MOST_CODES if coded else MOST_VALUES]
             picked, counts = pl.Series(first[shown]), counts[shown]
@@ -61,8 +59,8 @@ class ValueCounts:
             )
             results = zip(
                 sources,
-                as_text(cells.values.gather(picked)),
-                cells.status.gather(picked),
+                map(value_text, cells.values.gather(picked).to_list()),
+                cells.status.gather(picked).to_list(),
                 counts.tolist(),
                 strict=True,
             )
@@ -110,11 +108,11 @@ def preview_rule(vmap: VariableMap, sources: Any, row: int, invalid: str = "stop
     [('3', None, 'invalid', 1), ('1', 'Male', 'observed', 2)]
     """
     vmap, log, counts, plausibility = read_map(vmap), Log(), ValueCounts(), Plausibility()
-    related = _related_rows(vmap, row)
+    studies = None if sources is None else as_studies(sources)
+    related = _related_rows(vmap, row, studies)
     validate_sheet("rules", vmap.rules.columns, {row: related[row]}, log)
     plan = parse_rules(vmap.rows("variables"), related, log)
     options = Options(sets_aside(invalid), [counts.observe, plausibility.observe])
-    studies = None if sources is None else as_studies(sources)
     for study in studies.names if studies else ():
         rules, own = plan.rules_for(study), log.at(study=study)
         if studies and any(rule.row == row for rule in rules):
@@ -123,12 +121,14 @@ def preview_rule(vmap: VariableMap, sources: Any, row: int, invalid: str = "stop
     plausibility.compare_studies()
     name = code_key(related[row].get("variable") or "")
     own_findings = (
-        f for f in log.found if (f.row in (1, row) if f.sheet == "rules" else code_key(f.variable or "") == name)
+        f
+        for f in log.found
+        if (f.row in (1, row) if f.sheet == "rules" else code_key(f.variable or "") == name)
     )
     return RulePreview(row, findings_table(own_findings), counts.table.drop("row"))
 
 
-def _related_rows(vmap: VariableMap, row: int) -> dict[int, Row]:
+def _related_rows(vmap: VariableMap, row: int, studies: Studies | None) -> dict[int, Row]:
     """The rule, the others for its variable, which may stand in for it, and the key rules that filter rows."""
     rules = vmap.rules.with_row_index("number", FIRST_ROW)
     if "variable" not in rules or not FIRST_ROW <= row < FIRST_ROW + rules.height:
@@ -138,7 +138,11 @@ def _related_rows(vmap: VariableMap, row: int) -> dict[int, Row]:
     name = pl.col("variable").str.to_lowercase()
     wanted = (pl.col("number") == row) | (name == name.get(row - FIRST_ROW))
     if (rules["variable"][row - FIRST_ROW] or "").lower() in KEYS:
-        wanted = pl.lit(True)  # Which tables a key's rule reads depends on all the other rules.
+        # A key's rule reads the tables that the other rules do, which matters only if there is a choice.
+        several = False
+        with suppress(HarmonizeError):  # A source that cannot be opened is reported later.
+            several = any(len(studies.tables(study)) > 1 for study in studies.names) if studies else False
+        wanted |= name.is_in(KEYS) | several
     elif "where" in rules:
         wanted |= name.is_in(ROW_KEYS) & pl.col("where").is_not_null().any().over(name)
     return {found.pop("number"): found for found in rules.filter(wanted).iter_rows(named=True)}

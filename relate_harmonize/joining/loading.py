@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from ..cohorts.cells import as_text, describe_fault
+from ..cohorts.cells import describe_fault
 from ..cohorts.dates import AmbiguousDates
+from ..cohorts.lists import value_text
 from ..cohorts.syntax import Node
 from ..mapping.applying import Applied, apply_rule, compute
 from ..mapping.findings import Log, counted
@@ -124,28 +126,34 @@ class Loaded:
             examples=self.examples(rule, rule.inputs, places),
         )
 
-    def written(self, rule: Rule, names: Sequence[str], places: pl.Series) -> pl.Series:
+    def written(self, rule: Rule, names: Sequence[str], places: pl.Series) -> list[str]:
         """What these rows hold in these columns, as text."""
-        cells = [as_text(self.frame[self.headers[rule][name]].gather(places)).fill_null("") for name in names]
-        if len(cells) < 2:
-            return cells[0] if cells else pl.repeat("", places.len(), eager=True)
-        return pl.select(pl.concat_str(map(pl.lit, cells), separator=", ")).to_series()
+        columns = [self.frame[self.headers[rule][name]].gather(places).to_list() for name in names]
+        return [", ".join(value_text(c[k]) or "" for c in columns) for k in range(places.len())]
 
     def examples(self, rule: Rule, names: Sequence[str], places: pl.Series) -> str:
         """The commonest values, each with its count and first row. Ids are never quoted."""
         if rule.name == "participant":
             return row_list(self.rows.gather(places))
-        cells = pl.DataFrame({"value": self.written(rule, names, places), "row": self.rows.gather(places)})
-        counts = (
-            cells.group_by("value")
-            .agg(pl.len(), pl.col("row").min())
-            .sort("len", "row", descending=[True, False])
-        )
-        shown = [
+        first, counts = self.distinct(rule, names, places)
+        shown = np.lexsort((first, -counts))[:EXAMPLES]
+        picked = places.gather(first[shown])
+        quoted = [
             f"{value[:60]!r} in row {row}" + (f" and {count - 1:,} more" if count > 1 else "")
-            for value, count, row in counts.head(EXAMPLES).iter_rows()
+            for value, row, count in zip(
+                self.written(rule, names, picked), self.rows.gather(picked), counts[shown], strict=True
+            )
         ]
-        return "; ".join(shown + ["and other values"] * (counts.height > EXAMPLES))
+        return "; ".join(quoted + ["and other values"] * (counts.size > EXAMPLES))
+
+    def distinct(
+        self, rule: Rule, names: Sequence[str], places: pl.Series | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each combination of these columns' values: where among `places` it first stands, and how often."""
+        columns = [self.frame[header] for header in {self.headers[rule][name] for name in names}]
+        hashes = pl.DataFrame(columns or [self.rows * 0]).hash_rows()
+        hashes = hashes if places is None else hashes.gather(places)
+        return np.unique(hashes.to_numpy(), return_index=True, return_counts=True)[1:]
 
 
 def row_list(rows: pl.Series) -> str:

@@ -91,7 +91,9 @@ def compute(
     inputs = dict(reader.inputs.values())
     if hint != "condition":
         expr = unless_all_missing(expr, tuple(inputs))
-    frame = pl.DataFrame({alias: cells.values for alias, cells in inputs.items()} or [pl.zeros(height, eager=True)])
+    frame = pl.DataFrame(
+        {alias: cells.values for alias, cells in inputs.items()} or [pl.zeros(height, eager=True)]
+    )
     status = {alias: cells.status for alias, cells in inputs.items()}
     values, verdicts = through_bounds(frame, status, expr, tree.numbers)
     result = Cells.plain(values)

@@ -1,11 +1,14 @@
 """The map's three tables as pandera schemas, from which the exported schemas derive."""
 
+import json
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from ..cohorts.declaring import VARIABLE_CHOICES, VARIABLE_COLUMNS
+from ..support.files import PathLike, replacing
 
 if TYPE_CHECKING:
     from pandera.polars import DataFrameSchema
@@ -75,3 +78,9 @@ def json_schema(sheet: str) -> dict[str, Any]:
             "additionalProperties": False,
         },
     }
+
+
+def export_schemas(folder: PathLike) -> None:
+    for sheet in COLUMNS:
+        with replacing(Path(folder) / f"{sheet}.schema.json") as scratch:
+            scratch.write_text(json.dumps(json_schema(sheet), indent=2) + "\n")

@@ -31,7 +31,7 @@ class Plan:
     def rules_for(self, study: str) -> list[Rule]:
         """A study's own rules for a variable replace the `*` rules."""
         key = code_key(study)
-        own = {rule.row for rule in self.rules if key in map(code_key, rule.studies)}
+        own = {rule.row for rule in self.rules if key in rule.study_keys}
         replaced = {rule.name for rule in self.rules if rule.row in own}
         return [
             rule

@@ -100,10 +100,12 @@ class Matcher:
         numbers, found = floats.to_numpy(), np.full(column.len(), NOWHERE, dtype=np.int32)
         for place, interval in enumerate(self.intervals, self.first_interval):
             found[interval.holds(numbers)] = place
-        # Only words, and numbers that are listed, need a look at their spelling.
-        listed = np.isin(numbers, self.codes.numbers)
-        if floats.null_count() > column.null_count() or column.dtype == pl.String:
-            listed |= np.isnan(numbers) & column.is_not_null().to_numpy()
+        for number, place in self.codes.by_number.items():
+            found[numbers == number] = place
+        # Only words, and numbers that two codes spell differently, need a look at their spelling.
+        listed = np.isin(numbers, self.codes.shared_numbers) | np.isnan(numbers)
+        if column.has_nulls():
+            listed &= column.is_not_null().to_numpy()
         if (rows := np.flatnonzero(listed)).size:
             distinct, places = factorize(column.gather(rows))
             known = np.array([self._find(text or "") for text in as_text(distinct)])[places.to_numpy()]
@@ -218,7 +220,7 @@ def parse_recode(text: str) -> Recode:
     gaps = (
         gap
         for gap in between
-        if not gap.is_empty and not (gap.low == gap.high and gap.low in matcher.codes.numbers)
+        if not gap.is_empty and not (gap.low == gap.high and gap.low in matcher.codes.by_number)
     )
     return Recode(matcher, (*codes.values(), *intervals.values()), others.get("*"), tuple(gaps))
 

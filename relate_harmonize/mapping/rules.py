@@ -1,8 +1,10 @@
 """A row of the `rules` table, parsed."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -52,7 +54,11 @@ class Rule:
     def name(self) -> str:
         return self.variable.name
 
-    @property
+    @cached_property
+    def study_keys(self) -> frozenset[str]:
+        return frozenset(map(code_key, self.studies))
+
+    @cached_property
     def inputs(self) -> tuple[str, ...]:
         return (self.source,) if self.source else self.formula.columns if self.formula else ()
 
@@ -89,41 +95,43 @@ def parse_rule(number: int, row: Row, variables: Mapping[str, Variable | None], 
             message = f"{name!r} is neither a key nor in the variables table. {suggestion(name, known)}"
             log.add("unknown_variable", message, column="variable")
         return None
-    declared, found = variables[code_key(name)], len(log.found)
-    rule = Rule(number, declared or Variable(name, "text"), table=row.get("table"), source=row.get("source"))
-    rule = replace(rule, visit=row.get("visit"), keep=plain_word(row.get("keep")))
-    if bool(rule.source) == bool(row.get("formula")):
+    declared, errors = variables[code_key(name)], len(log.found)
+    variable = declared or Variable(name, "text")
+    parsers: dict[str, tuple[str, str, Callable[[str], Any]]] = {
+        "study": ("studies", "bad_list", _studies),
+        "missing": ("missing", "bad_list", parse_missing),
+        "recode": ("recode", "bad_recode", parse_recode),
+        "date_format": ("date_formats", "bad_date_format", _date_formats),
+        "formula": ("formula", "bad_formula", _expression),
+        "where": ("where", "bad_formula", lambda text: _expression(text, "condition")),
+        "unit": ("scale", "bad_unit", lambda unit: declared and _scale(unit, declared)),
+    }
+    fields: dict[str, Any] = {column: row.get(column) for column in ("table", "source", "visit")}
+    for column, (field, code, parse) in parsers.items():
+        try:
+            fields |= {field: parse(text)} if (text := row.get(column)) else {}
+        except HarmonizeError as error:
+            log.add(error.code if isinstance(error, Overlap) else code, str(error), column=column)
+    if bool(row.get("source")) == bool(row.get("formula")):
         message = "Give the rule either a source or a formula. The formula NULL means not collected."
         log.add("source_or_formula", message, column="source")
-    rule = _with_expressions(_with_lists(rule, row, log), row, log)
-    if declared:
-        with log.catching("bad_unit", "unit"):
-            rule = replace(rule, scale=_scale(row.get("unit"), declared))
-        _check_targets(rule, log)
-    if rule.visit and rule.name in ("study", "participant", "visit"):
-        log.add(
-            "bad_value", f"A rule for {rule.name} holds for every visit. Empty its visit.", column="visit"
-        )
+    if row.get("visit") and variable.name in ("study", "participant", "visit"):
+        log.add("bad_value", f"A rule for {name} holds for every visit. Empty its visit.", column="visit")
+    sound = declared is not None and len(log.found) == errors
+    rule = Rule(number, variable, keep=plain_word(row.get("keep")), sound=sound, **fields)
     # A wrong target does not keep the rule from being tried, which may show uncovered codes as well.
-    failed = any(f.severity == "error" and f.code != "bad_target" for f in log.found[found:])
-    return replace(rule, sound=declared is not None and not failed)
+    if declared:
+        _check_targets(rule, log)
+    return rule
 
 
-def _with_lists(rule: Rule, row: Row, log: Log) -> Rule:
-    with log.catching("bad_list", "study"):
-        studies = tuple(split_list(row.get("study")))
-        rule = replace(rule, studies=() if "*" in studies else studies)
-    with log.catching("bad_list", "missing"):
-        rule = replace(rule, missing=parse_missing(text) if (text := row.get("missing")) else None)
-    with log.catching("bad_recode", "recode"):
-        try:
-            rule = replace(rule, recode=parse_recode(text) if (text := row.get("recode")) else None)
-        except Overlap as overlap:
-            log.add(overlap.code, str(overlap), column="recode")
-    formats: tuple[str, ...] = ()
-    with log.catching("bad_date_format", "date_format"):
-        formats = tuple(map(check_date_format, split_list(row.get("date_format"))))
-    return replace(rule, date_formats=formats)
+def _studies(text: str) -> tuple[str, ...]:
+    studies = tuple(split_list(text))
+    return () if "*" in studies else studies
+
+
+def _date_formats(text: str) -> tuple[str, ...]:
+    return tuple(map(check_date_format, split_list(text)))
 
 
 class _AnyColumns:
@@ -136,21 +144,13 @@ class _AnyColumns:
         return f"CAST(x AS {SQL_TYPES[kind]})"
 
 
-def _with_expressions(rule: Rule, row: Row, log: Log) -> Rule:
-    with log.catching("bad_formula", "formula"):
-        if text := row.get("formula"):
-            rule = replace(rule, formula=(formula := parse_formula(text)))
-            compile_tree(formula, _AnyColumns(), rule.wanted_kind)
-    with log.catching("bad_formula", "where"):
-        if text := row.get("where"):
-            rule = replace(rule, where=(where := parse_formula(text)))
-            compile_tree(where, _AnyColumns(), "condition")
-    return rule
+@lru_cache(maxsize=4096)
+def _expression(text: str, hint: Kind | None = None) -> Node:
+    compile_tree(tree := parse_formula(text), _AnyColumns(), hint)
+    return tree
 
 
-def _scale(unit: str | None, variable: Variable) -> tuple[float, float] | None:
-    if unit is None:
-        return None
+def _scale(unit: str, variable: Variable) -> tuple[float, float] | None:
     if variable.unit is None:
         raise HarmonizeError(f"The source is in {unit!r}, but {variable.name!r} has no unit. Give it one.")
     scale = conversion(unit, variable.unit)

@@ -31,14 +31,20 @@ def table(text):
 
 def one_column(cells, type="continuous", declared=None, **rule_cells):
     """A map and a source that make the variable x from one column."""
-    vmap = make([variable("x", type, **(declared or {}))], [rule("x", None if "formula" in rule_cells else "X", **rule_cells)])
+    vmap = make(
+        [variable("x", type, **(declared or {}))],
+        [rule("x", None if "formula" in rule_cells else "X", **rule_cells)],
+    )
     return vmap, {"A": pl.DataFrame({"X": cells})}
 
 
 def cells_of(vmap, sources, name="x", **options):
     """Each value, or the status where there is none."""
     cohorts = rh.harmonize(vmap, sources, **options)
-    return [why if value is None else value for value, why in zip(cohorts.frame[name], cohorts.status[name], strict=True)]
+    return [
+        why if value is None else value
+        for value, why in zip(cohorts.frame[name], cohorts.status[name], strict=True)
+    ]
 
 
 def finding(vmap, sources, code):

@@ -23,8 +23,13 @@ MESSY = {
 @pytest.mark.parametrize("content", MESSY.values(), ids=MESSY)
 def test_a_messy_file_gives_the_clean_table_and_ids_stay_distinct_text(tmp_path, content):
     (path := tmp_path / "study.csv").write_bytes(content)
-    vmap = make([variable("w"), variable("city", "nominal")], [ID, rule("w", "Weight"), rule("city", "Città")])
-    assert rh.harmonize(vmap, {"A": path}).frame.rows() == [("A", "870", 81, "Genève"), ("A", "0870", 70.5, "Zürich")]
+    vmap = make(
+        [variable("w"), variable("city", "nominal")], [ID, rule("w", "Weight"), rule("city", "Città")]
+    )
+    assert rh.harmonize(vmap, {"A": path}).frame.rows() == [
+        ("A", "870", 81, "Genève"),
+        ("A", "0870", 70.5, "Zürich"),
+    ]
     assert path.read_bytes() == content
 
 
@@ -83,11 +88,26 @@ def test_a_date_that_reads_two_ways_asks_for_a_format(cells, hint):
 @pytest.mark.parametrize(
     ("cell", "date_format", "expected"),
     [
-        *((text, None, "2011-04-23") for text in ("2011-04-23", "2011-04-23T09:30:00Z", "2011/4/23", "20110423")),
-        *((text, None, "2011-04-23") for text in ("23/04/2011", "4/23/2011 9:30 AM", "23.04.2011", "23APR2011")),
-        *((text, None, "2011-04-23") for text in ("April 23rd, 2011", "23-Apr-2011", "40656", "23APR2011:09:30:00")),
-        *((cell, None, "2011-04-23") for cell in (dt.date(2011, 4, 23), dt.datetime(2011, 4, 23, 23), 20110423.0)),
-        *((text, None, "1935-04-15") for text in ("04/1935", "1935-04", "Apr 1935", "UNK-APR-1935", "1935-04-00")),
+        *(
+            (text, None, "2011-04-23")
+            for text in ("2011-04-23", "2011-04-23T09:30:00Z", "2011/4/23", "20110423")
+        ),
+        *(
+            (text, None, "2011-04-23")
+            for text in ("23/04/2011", "4/23/2011 9:30 AM", "23.04.2011", "23APR2011")
+        ),
+        *(
+            (text, None, "2011-04-23")
+            for text in ("April 23rd, 2011", "23-Apr-2011", "40656", "23APR2011:09:30:00")
+        ),
+        *(
+            (cell, None, "2011-04-23")
+            for cell in (dt.date(2011, 4, 23), dt.datetime(2011, 4, 23, 23), 20110423.0)
+        ),
+        *(
+            (text, None, "1935-04-15")
+            for text in ("04/1935", "1935-04", "Apr 1935", "UNK-APR-1935", "1935-04-00")
+        ),
         *((cell, None, "1935-07-01") for cell in ("/1935", "1935", 1935, 1935.0)),
         ("03/04/2011", "%d/%m/%Y", "2011-04-03"),
         ("3/4/2011 10:00", "%m/%d/%Y", "2011-03-04"),
@@ -103,7 +123,9 @@ def test_other_dates_are_read_and_partial_ones_take_the_middle(cell, date_format
     assert cells_of(*one_column([cell], "date", date_format=date_format)) == [dt.date.fromisoformat(expected)]
 
 
-@pytest.mark.parametrize("cell", ["2011-02-30", "31/02/2011", "9999-12-31", "-4", "99/99/9999", "soon", "1.5", "99999"])
+@pytest.mark.parametrize(
+    "cell", ["2011-02-30", "31/02/2011", "9999-12-31", "-4", "99/99/9999", "soon", "1.5", "99999"]
+)
 def test_an_impossible_date_is_invalid(cell):
     assert cells_of(*one_column([cell], "date"), invalid="set_aside") == ["invalid"]
 
@@ -129,7 +151,9 @@ def test_age_counts_from_the_middle_of_a_partial_birth_date():
 
 
 def test_a_censored_value_is_its_bound_in_the_variables_unit():
-    cohorts = rh.harmonize(*one_column([">1700", "< 0,5", "≤2", "9"], declared={"unit": "ng/mL"}, unit="pg/mL"))
+    cohorts = rh.harmonize(
+        *one_column([">1700", "< 0,5", "≤2", "9"], declared={"unit": "ng/mL"}, unit="pg/mL")
+    )
     assert cohorts.frame["x"].to_list() == pytest.approx([1.7, 0.0005, 0.002, 0.009])
     assert cohorts.status["x"].to_list() == ["censored_above", "censored_below", "censored_below", "observed"]
 
@@ -154,13 +178,19 @@ def test_a_formula_never_makes_a_bound_look_exact(formula, value, status):
 
 
 def test_a_bound_takes_an_interval_only_if_it_can_lie_in_no_other():
-    made = one_column([">1700", "<200", "<1000", ">900", "<980"], "nominal", recode="[0,980)=low; [980,inf)=high")
+    made = one_column(
+        [">1700", "<200", "<1000", ">900", "<980"], "nominal", recode="[0,980)=low; [980,inf)=high"
+    )
     assert cells_of(*made, invalid="set_aside") == ["high", "low", "invalid", "invalid", "low"]
 
 
 def test_missing_codes_apply_per_rule_and_to_a_formulas_inputs_but_not_its_result():
     source = table("a b \n -1 3 \n 2 3 \n 950 -1")
-    rules = [rule("x", "a", missing="-1.0; [900,999]"), rule("y", "a"), rule("z", formula="a - b", missing="-1")]
+    rules = [
+        rule("x", "a", missing="-1.0; [900,999]"),
+        rule("y", "a"),
+        rule("z", formula="a - b", missing="-1"),
+    ]
     frame = rh.harmonize(make(list(map(variable, "xyz")), rules), {"A": source}).frame
     assert frame.drop("study").rows() == [(None, -1, None), (2, 2, -1), (None, 950, None)]
 
@@ -170,7 +200,9 @@ def test_user_missing_codes_of_spss_and_stata_are_missing(tmp_path):
 
     spss = pd.DataFrame({"X": [1.0, 9.0, 97.0]})
     pyreadstat.write_sav(spss, tmp_path / "a.sav", missing_ranges={"X": [9, {"lo": 90, "hi": 99}]})
-    pyreadstat.write_dta(pd.DataFrame({"X": [1.0, "a"]}), tmp_path / "a.dta", missing_user_values={"X": ["a"]})
+    pyreadstat.write_dta(
+        pd.DataFrame({"X": [1.0, "a"]}), tmp_path / "a.dta", missing_user_values={"X": ["a"]}
+    )
     sources = {"A": tmp_path / "a.sav", "B": tmp_path / "a.dta", "C": table("X \n .z")}
     assert cells_of(one_column([])[0], sources) == [1, "missing", "missing", 1, "missing", "missing"]
 
@@ -242,7 +274,9 @@ def test_units_convert(source, target, value, expected):
 def test_rounding_error_neither_breaks_a_limit_nor_a_whole_number():
     assert cells_of(*one_column([0.1], declared={"max": 0.3}, formula="X * 3")) == [0.3]
     assert cells_of(*one_column([0.57], "integer", formula="X * 100")) == [57]
-    assert cells_of(*one_column([0.1], "nominal", formula="X * 3", recode="[0,0.3]=low; (0.3,1]=high")) == ["low"]
+    assert cells_of(*one_column([0.1], "nominal", formula="X * 3", recode="[0,0.3]=low; (0.3,1]=high")) == [
+        "low"
+    ]
 
 
 def test_a_formula_reads_each_column_as_it_uses_it():
@@ -261,7 +295,10 @@ def test_a_formula_reads_each_column_as_it_uses_it():
 
 def test_a_value_that_does_not_apply_is_removed_and_counted():
     declared = [variable("sex", "nominal"), variable("x", "integer", applies="sex = 'F'")]
-    made = make(declared, [rule("sex", "sex"), rule("x", "X")]), {"A": table("sex X \n F 1 \n M 0 \n M _ \n _ _")}
+    made = (
+        make(declared, [rule("sex", "sex"), rule("x", "X")]),
+        {"A": table("sex X \n F 1 \n M 0 \n M _ \n _ _")},
+    )
     assert cells_of(*made) == [1, "not_applicable", "not_applicable", "missing"]
     assert finding(*made, "not_applicable")["count"] == 1
 

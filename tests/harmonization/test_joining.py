@@ -18,7 +18,9 @@ def rows(vmap, source, *names, **options):
 
 def test_the_same_id_in_two_studies_is_two_people():
     vmap = make([variable("x", rate="yes")], [ID, DATE, FROM_X])
-    cohorts = rh.harmonize(vmap, {"A": table("id date x \n 1 2010-01-01 5"), "B": table("id date x \n 1 2011-01-01 9")})
+    cohorts = rh.harmonize(
+        vmap, {"A": table("id date x \n 1 2010-01-01 5"), "B": table("id date x \n 1 2011-01-01 9")}
+    )
     assert cohorts.person_index.tolist() == [0, 1]
     assert cohorts.frame.select("months", "x_rate").rows() == [(0, None), (0, None)]
 
@@ -39,8 +41,12 @@ def test_conflicting_rows_stop_the_join_unless_the_map_says_which_wins(tmp_path)
 
 def test_two_dates_for_one_visit_conflict_and_follow_the_tables_keep():
     source = table("id visit date x \n 1 bl 2010-01-01 5 \n 1 bl 2010-02-01 5")
-    assert finding(make(X, [ID, VISIT, DATE, FROM_X]), {"A": source}, "conflicting_rows")["variable"] == "date"
-    assert rows(make(X, [ID, VISIT, DATE, rule("x", "x", keep="last")]), source, "date") == [(dt.date(2010, 2, 1),)]
+    assert (
+        finding(make(X, [ID, VISIT, DATE, FROM_X]), {"A": source}, "conflicting_rows")["variable"] == "date"
+    )
+    assert rows(make(X, [ID, VISIT, DATE, rule("x", "x", keep="last")]), source, "date") == [
+        (dt.date(2010, 2, 1),)
+    ]
 
 
 def test_rates_skip_one_day_gaps_single_visits_missing_scores_bounds_and_undated_visits():
@@ -71,11 +77,17 @@ def test_sex_that_differs_between_visits_is_a_finding():
     assert cells_of(vmap, sources, invalid="set_aside") == ["invalid", "invalid", "F", "F"]
 
 
-@pytest.mark.parametrize(("key", "times"), [("visit", "a b c"), ("months", "0 6 12"), ("date", "2010 2011 2012")])
+@pytest.mark.parametrize(
+    ("key", "times"), [("visit", "a b c"), ("months", "0 6 12"), ("date", "2010 2011 2012")]
+)
 def test_tables_join_on_visit_else_months_else_date_and_lose_no_row(key, times):
     a, b, c = times.split()
     source = {"one": table(f"id t x \n 1 {b} 2 \n 1 {a} 1"), "two": table(f"ID t y \n 1 {b} 20 \n 1 {c} 30")}
-    assert rows(make(XY, [ID, rule(key, "t"), FROM_X, FROM_Y]), source, "x", "y") == [(1, None), (2, 20), (None, 30)]
+    assert rows(make(XY, [ID, rule(key, "t"), FROM_X, FROM_Y]), source, "x", "y") == [
+        (1, None),
+        (2, 20),
+        (None, 30),
+    ]
 
 
 def test_a_visit_code_outranks_dates_and_a_table_without_one_joins_on_its_date():
@@ -120,8 +132,15 @@ def test_tables_without_ids_are_never_joined_by_position():
 
 def test_ids_that_a_program_has_retyped_are_restored_or_reported():
     vmap = make(XY, [ID, FROM_X, FROM_Y])
-    assert rows(vmap, {"a": table("id x \n 870.0 1"), "b": table("id y \n 870 2")}, "participant", "y") == [("870", 2)]
-    assert finding(vmap, {"A": {"a": table("id x \n 0870 1"), "b": table("id y \n 870 2")}}, "similar_ids")["count"] == 1
+    assert rows(vmap, {"a": table("id x \n 870.0 1"), "b": table("id y \n 870 2")}, "participant", "y") == [
+        ("870", 2)
+    ]
+    assert (
+        finding(vmap, {"A": {"a": table("id x \n 0870 1"), "b": table("id y \n 870 2")}}, "similar_ids")[
+            "count"
+        ]
+        == 1
+    )
     assert finding(vmap, {"A": table("id x y \n 1.23457E+15 1 1")}, "rounded_id")["severity"] == "error"
 
 
@@ -137,8 +156,12 @@ def test_rows_with_no_time_stay_visits_of_their_own():
 
 
 def test_wide_visits_become_rows_except_those_that_never_took_place():
-    source = table("id x1 x2 x10 d1 d2 sex \n 1 5 6 7 2010-01-01 2010-01-31 M \n 2 8 _ _ _ _ F \n 3 _ _ _ _ _ M")
-    rules = [rule("x", f"x{v}", visit=v) for v in (10, 1, 2)] + [rule("date", f"d{v}", visit=v) for v in (1, 2)]
+    source = table(
+        "id x1 x2 x10 d1 d2 sex \n 1 5 6 7 2010-01-01 2010-01-31 M \n 2 8 _ _ _ _ F \n 3 _ _ _ _ _ M"
+    )
+    rules = [rule("x", f"x{v}", visit=v) for v in (10, 1, 2)] + [
+        rule("date", f"d{v}", visit=v) for v in (1, 2)
+    ]
     vmap = make([*X, variable("sex", "nominal", scope="participant")], [ID, *rules, rule("sex", "sex")])
     assert rows(vmap, source, "participant", "visit", "months", "x", "sex") == [
         ("1", "1", 0, 5, "M"),
@@ -151,7 +174,12 @@ def test_wide_visits_become_rows_except_those_that_never_took_place():
 
 def test_a_wide_table_without_ids_keeps_each_rows_visits_together():
     vmap = make(X, [rule("x", "a", visit=1), rule("x", "b", visit=2)])
-    assert rows(vmap, table("a b \n 1 2 \n 3 4"), "participant", "x") == [("row 1", 1), ("row 1", 2), ("row 2", 3), ("row 2", 4)]
+    assert rows(vmap, table("a b \n 1 2 \n 3 4"), "participant", "x") == [
+        ("row 1", 1),
+        ("row 1", 2),
+        ("row 2", 3),
+        ("row 2", 4),
+    ]
 
 
 def test_one_date_cannot_serve_several_wide_visits_but_serves_a_file_per_visit():
@@ -165,19 +193,32 @@ def test_one_row_per_test_becomes_columns_dated_by_the_earliest():
     source = table("""id visit date test spec value
         1 a 2010-01-05 GLUC SERUM 90 \n 1 a 2010-01-05 GLUC URINE neg \n 1 a 2010-01-03 ALT SERUM 30
         1 b 2010-06-01 OTHER SERUM 1""")
-    rules = [rule("x", "value", where="test = 'GLUC' AND spec = 'SERUM'"), rule("y", "value", where="test = 'ALT'")]
-    assert rows(make(XY, [ID, VISIT, DATE, *rules]), source, "date", "x", "y") == [(dt.date(2010, 1, 3), 90, 30)]
+    rules = [
+        rule("x", "value", where="test = 'GLUC' AND spec = 'SERUM'"),
+        rule("y", "value", where="test = 'ALT'"),
+    ]
+    assert rows(make(XY, [ID, VISIT, DATE, *rules]), source, "date", "x", "y") == [
+        (dt.date(2010, 1, 3), 90, 30)
+    ]
 
 
 def test_the_first_rule_with_a_value_wins_and_disagreements_are_counted():
-    made = make(X, [ID, rule("x", "new"), rule("x", "gone"), rule("x", "old")]), {"A": table("id new old \n 1 5 6 \n 2 _ 7 \n 3 8 8")}
+    made = (
+        make(X, [ID, rule("x", "new"), rule("x", "gone"), rule("x", "old")]),
+        {"A": table("id new old \n 1 5 6 \n 2 _ 7 \n 3 8 8")},
+    )
     assert cells_of(*made) == [5, 7, 8]
     assert (finding(*made, "rules_disagree")["row"], finding(*made, "rules_disagree")["count"]) == (5, 1)
     assert finding(*made, "rule_not_used")["severity"] == "info"
 
 
 def test_a_named_study_overrides_the_star_and_no_rule_means_not_collected():
-    rules = [rule("x", "x", study="*"), rule("x", "z", study="b | C"), rule("x", formula="NULL", study="D"), rule("y", "z", study="A")]
+    rules = [
+        rule("x", "x", study="*"),
+        rule("x", "z", study="b | C"),
+        rule("x", formula="NULL", study="D"),
+        rule("y", "z", study="A"),
+    ]
     sources = dict.fromkeys("ABCD", table("x z \n 1 2"))
     vmap = make([*XY, variable("w")], [*rules, rule("w", "z")])
     assert cells_of(vmap, sources) == [1, 2, 2, "not_collected"]
@@ -226,7 +267,9 @@ def test_a_scan_joins_the_nearest_visit_within_the_window(settings, expected):
 
 
 def test_a_diagnosis_comes_from_the_nearer_adjacent_visit_and_is_not_carried_twice():
-    source = table("id m x \n 1 0 CN \n 1 6 _ \n 1 8 AD \n 1 20 _ \n 1 26 _ \n 2 0 _ \n 3 0 CN \n 3 6 _ \n 3 12 AD")
+    source = table(
+        "id m x \n 1 0 CN \n 1 6 _ \n 1 8 AD \n 1 20 _ \n 1 26 _ \n 2 0 _ \n 3 0 CN \n 3 6 _ \n 3 12 AD"
+    )
     parts = [variable("x", "nominal")], [ID, rule("months", "m"), FROM_X]
     cohorts = rh.harmonize(make(*parts, carry_adjacent="x"), {"A": source})
     assert cohorts.frame["x"].to_list() == ["CN", "AD", "AD", "AD", None, None, "CN", "CN", "AD"]
@@ -239,12 +282,23 @@ def test_each_exclusion_is_counted_and_rates_use_the_visits_that_remain():
     source = table("""id date dx x y z
         1 2010-01-01 _ 1 1 1 \n 1 2011-01-01 a 2 1 1 \n 1 2012-01-01 a 50 _ _ \n 1 2013-01-01 a 4 1 _
         2 2010-01-01 a 9 9 _ \n 3 2010-01-01 a 1 _ _""")
-    declared = [variable("dx", "nominal"), variable("x", rate="yes"), variable("y"), variable("z", rate="yes")]
+    declared = [
+        variable("dx", "nominal"),
+        variable("x", rate="yes"),
+        variable("y"),
+        variable("z", rate="yes"),
+    ]
     rules = [ID, DATE, *(rule(name, name) for name in ("dx", "x", "y", "z"))]
     settings = {"require": "dx", "tests": "x; y; z", "min_tests": 2, "include": "y < 9", "max_missing": "50%"}
     cohorts = rh.harmonize(make(declared, rules, **settings), {"A": source})
     flow = cohorts.steps[0].tables["flow"]
-    assert flow.select("excluded", "visits", "participants").rows() == [(0, 6, 3), (1, 5, 3), (2, 3, 2), (1, 2, 1), (1, 2, 1)]
+    assert flow.select("excluded", "visits", "participants").rows() == [
+        (0, 6, 3),
+        (1, 5, 3),
+        (2, 3, 2),
+        (1, 2, 1),
+        (1, 2, 1),
+    ]
     assert list(cohorts.variables) == ["dx", "x", "y", "x_rate"]
     assert cohorts.frame["months"][0] == pytest.approx(365 / 30.4375)
     assert cohorts.frame["x_rate"].to_list() == [None, pytest.approx(2 / (731 / 30.4375))]
@@ -260,7 +314,9 @@ def test_max_missing_spares_a_test_that_one_study_never_gave():
 def test_random_tables_join_as_a_dictionary_would_whatever_their_row_order(seed):
     rng, expected, tables = np.random.default_rng(seed), {}, {}
     for name in "xy":
-        cells = {(str(rng.integers(12)), f"v{rng.integers(4)}"): rng.choice([None, *"123"]) for _ in range(30)}
+        cells = {
+            (str(rng.integers(12)), f"v{rng.integers(4)}"): rng.choice([None, *"123"]) for _ in range(30)
+        }
         listed = [(*key, value) for key, value in cells.items()]
         tables[name] = pl.DataFrame(listed + listed[:5], ["id", "visit", name], orient="row")
         for key, value in cells.items():

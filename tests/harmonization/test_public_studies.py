@@ -13,17 +13,24 @@ from .maps import make, rule, variable
 def assert_same(cohorts, expected, keys):
     """The same rows and values, in any order."""
     got = cohorts.to_pandas()[list(expected)]
-    got, expected = (df.astype(dict.fromkeys(keys, str)).sort_values(keys, ignore_index=True) for df in (got, expected))
+    got, expected = (
+        df.astype(dict.fromkeys(keys, str)).sort_values(keys, ignore_index=True) for df in (got, expected)
+    )
     assert len(got) == len(expected)
     for name in expected:
         if pd.api.types.is_numeric_dtype(expected[name]):
-            np.testing.assert_allclose(got[name].astype(float), expected[name].astype(float), rtol=1e-9, err_msg=name)
+            np.testing.assert_allclose(
+                got[name].astype(float), expected[name].astype(float), rtol=1e-9, err_msg=name
+            )
         else:
             assert got[name].astype(object).fillna("").tolist() == expected[name].fillna("").tolist(), name
 
 
 def test_the_four_heart_hospitals_join_as_they_are(public_data):
-    sources = {name: public_data / f"uci_heart/processed.{name}.data" for name in ("cleveland", "hungarian", "switzerland", "va")}
+    sources = {
+        name: public_data / f"uci_heart/processed.{name}.data"
+        for name in ("cleveland", "hungarian", "switzerland", "va")
+    }
     numbers = ["age", "trestbps", "chol", "thalach", "oldpeak", "ca"]
     declared = [*map(variable, numbers), variable("sex", "nominal"), variable("disease", "integer")]
     rules = [rule(name, name, missing="0" if name in ("chol", "trestbps") else None) for name in numbers]
@@ -40,7 +47,11 @@ def test_the_four_heart_hospitals_join_as_they_are(public_data):
 
 def test_paquids_rates_match_a_plain_calculation(public_data):
     path, tests = public_data / "paquid/paquid.csv", ["MMSE", "BVRT", "IST", "CESD"]
-    rules = [rule("participant", "ID"), rule("months", formula="age - age_init", unit="years"), *(rule(t, t) for t in tests)]
+    rules = [
+        rule("participant", "ID"),
+        rule("months", formula="age - age_init", unit="years"),
+        *(rule(t, t) for t in tests),
+    ]
     cohorts = rh.harmonize(make([variable(t, "integer", rate="yes") for t in tests], rules), {"paquid": path})
     plain = pd.read_csv(path).sort_values(["ID", "age"], ignore_index=True)
     assert cohorts.frame.height == 2250
@@ -64,7 +75,16 @@ def psharmonize_map(weight_1="weight_1", table_b="cohort_b", education=EDUCATION
     rules = [
         rule("weight", weight_1, study="A", visit=1, unit="lb"),
         rule("height", "hgt_in", study="B", table=table_b, visit=1, unit="in"),
-        *(rule("education", columns[s][1], study=s, visit=1, recode="; ".join(f"{k}={v}" for k, v in codes.items())) for s, codes in education.items()),
+        *(
+            rule(
+                "education",
+                columns[s][1],
+                study=s,
+                visit=1,
+                recode="; ".join(f"{k}={v}" for k, v in codes.items()),
+            )
+            for s, codes in education.items()
+        ),
         *(rule("participant", names[0], study=study) for study, names in columns.items()),
         *(rule("height", f"height_{v}", study="A", visit=v, unit="in") for v in (1, 2, 3)),
         *(rule("weight", f"weight_{v}", study="A", visit=v, unit="lb") for v in (2, 3)),
@@ -87,7 +107,17 @@ def test_psharmonizes_wide_cohorts_with_colliding_ids(ps_sources):
 
     def visit(study, number, ids, height, weight, age=np.nan, education=None):
         coded = None if education is None else education.map(EDUCATION[study])
-        return pd.DataFrame({"study": study, "participant": ids, "visit": number, "age": age, "height": height, "weight": weight, "education": coded})
+        return pd.DataFrame(
+            {
+                "study": study,
+                "participant": ids,
+                "visit": number,
+                "age": age,
+                "height": height,
+                "weight": weight,
+                "education": coded,
+            }
+        )
 
     expected = pd.concat(
         [
@@ -101,7 +131,9 @@ def test_psharmonizes_wide_cohorts_with_colliding_ids(ps_sources):
 
 
 def test_every_error_planted_in_psharmonizes_faulty_sheet_is_found_at_once(ps_sources):
-    faulty = psharmonize_map("weight_v_1", "cohort_B", EDUCATION | {"C": {1: "Unknown", 2: "high", 3: "college"}})
+    faulty = psharmonize_map(
+        "weight_v_1", "cohort_B", EDUCATION | {"C": {1: "Unknown", 2: "high", 3: "college"}}
+    )
     found = rh.check_map(faulty, ps_sources).table
     expected = {("unknown_column", 2), ("table_case", 3), ("bad_target", 6), ("uncovered_code", 6)}
     assert set(found.select("code", "row").rows()) == expected
@@ -109,7 +141,10 @@ def test_every_error_planted_in_psharmonizes_faulty_sheet_is_found_at_once(ps_so
 
 
 def test_rmonizes_demo_cohorts(public_data):
-    sources = {name: public_data / f"maelstrom_rmonize/dataset {name} - demo.csv" for name in ("MELBOURNE", "PARIS", "TOKYO")}
+    sources = {
+        name: public_data / f"maelstrom_rmonize/dataset {name} - demo.csv"
+        for name in ("MELBOURNE", "PARIS", "TOKYO")
+    }
     declared = [
         variable("age", "integer", min=0),
         variable("sex", "nominal", levels="Male; Female"),
@@ -139,37 +174,75 @@ def test_rmonizes_demo_cohorts(public_data):
         return (bmi.str[:2] + "." + bmi.str[2:]).astype(float)
 
     parts = {
-        "MELBOURNE": {"participant": m.id, "age": m.age.where(m.age > 0), "sex": m.Gender.map({1: "Male", 2: "Female"}), "bmi": with_point(m.BMI)},
-        "PARIS": {"participant": p.ID, "age": p.AGE, "sex": p.SEX.map({0: "Male", 1: "Female"}), "bmi": with_point(p.BMI), "pregnant_ever": p.PRG_EVER.map({0: 0, 1: 1}).where(p.SEX == 1)},
-        "TOKYO": {"participant": t.part_id, "age": 2016 - t.dob.str[-4:].astype(float), "sex": t.gndr.where(t.gndr != "-77"), "weight": weight, "bmi": weight / (t.height / 100) ** 2, "pregnant_ever": t.prg_ever.map({0: 0, 1: 1, 2: 1})},
+        "MELBOURNE": {
+            "participant": m.id,
+            "age": m.age.where(m.age > 0),
+            "sex": m.Gender.map({1: "Male", 2: "Female"}),
+            "bmi": with_point(m.BMI),
+        },
+        "PARIS": {
+            "participant": p.ID,
+            "age": p.AGE,
+            "sex": p.SEX.map({0: "Male", 1: "Female"}),
+            "bmi": with_point(p.BMI),
+            "pregnant_ever": p.PRG_EVER.map({0: 0, 1: 1}).where(p.SEX == 1),
+        },
+        "TOKYO": {
+            "participant": t.part_id,
+            "age": 2016 - t.dob.str[-4:].astype(float),
+            "sex": t.gndr.where(t.gndr != "-77"),
+            "weight": weight,
+            "bmi": weight / (t.height / 100) ** 2,
+            "pregnant_ever": t.prg_ever.map({0: 0, 1: 1, 2: 1}),
+        },
     }
     expected = pd.concat(pd.DataFrame({"study": study, **columns}) for study, columns in parts.items())
     assert_same(rh.harmonize(make(declared, rules), sources), expected, ["study", "participant"])
 
     as_given = make(declared, [*rules[:10], rule("bmi", "BMI", study="MELBOURNE; PARIS")])
-    assert rh.check_map(as_given, sources).table.filter(code="out_of_range")["study"].to_list() == ["MELBOURNE", "PARIS"]
+    assert rh.check_map(as_given, sources).table.filter(code="out_of_range")["study"].to_list() == [
+        "MELBOURNE",
+        "PARIS",
+    ]
 
 
 def test_send_studies_with_one_row_per_test(public_data):
     sources = {name: public_data / "send_rat_studies" / name for name in ("PDS", "instem")}
     tests = {"GLUC": "*", "ALT": "*", "SODIUM": "*", "GGT": "PDS", "BICARB": "instem"}
-    declared = [*map(variable, tests), variable("weight", unit="kg"), variable("sex", "nominal", scope="participant")]
+    declared = [
+        *map(variable, tests),
+        variable("weight", unit="kg"),
+        variable("sex", "nominal", scope="participant"),
+    ]
     rules = [
         rule("participant", "USUBJID"),
         *(rule("visit", f"{name}DY", table=name.lower()) for name in ("LB", "BW")),
         rule("sex", "SEX", table="dm"),
         rule("weight", "BWSTRESN", table="bw", where="BWTESTCD = 'BW'", unit="g"),
-        *(rule(t, "LBSTRESN", study=s, table="lb", where=f"LBTESTCD = '{t}' AND LBSPEC = 'SERUM'") for t, s in tests.items()),
+        *(
+            rule(t, "LBSTRESN", study=s, table="lb", where=f"LBTESTCD = '{t}' AND LBSPEC = 'SERUM'")
+            for t, s in tests.items()
+        ),
     ]
     parts = []
     for study, folder in sources.items():
-        lb, bw, dm = (pyreadstat.read_xport(folder / f"{n}.xpt", encoding="latin1")[0] for n in ("lb", "bw", "dm"))
+        lb, bw, dm = (
+            pyreadstat.read_xport(folder / f"{n}.xpt", encoding="latin1")[0] for n in ("lb", "bw", "dm")
+        )
         serum = lb[lb.LBTESTCD.isin(tests) & (lb.LBSPEC == "SERUM")].rename(columns={"LBDY": "day"})
         wide = serum.pivot(index=["USUBJID", "day"], columns="LBTESTCD", values="LBSTRESN").reset_index()
-        weights = bw[bw.BWTESTCD == "BW"].assign(day=bw.BWDY, weight=bw.BWSTRESN / 1000)[["USUBJID", "day", "weight"]]
+        weights = bw[bw.BWTESTCD == "BW"].assign(day=bw.BWDY, weight=bw.BWSTRESN / 1000)[
+            ["USUBJID", "day", "weight"]
+        ]
         visits = wide.merge(weights, how="outer").merge(dm[["USUBJID", "SEX"]], how="outer")
-        parts.append(visits.assign(study=study, visit=visits.pop("day").map("{:.0f}".format, na_action="ignore")))
-    expected = pd.concat(parts).drop(columns="day", errors="ignore").rename(columns={"USUBJID": "participant", "SEX": "sex"})
+        parts.append(
+            visits.assign(study=study, visit=visits.pop("day").map("{:.0f}".format, na_action="ignore"))
+        )
+    expected = (
+        pd.concat(parts)
+        .drop(columns="day", errors="ignore")
+        .rename(columns={"USUBJID": "participant", "SEX": "sex"})
+    )
     assert_same(rh.harmonize(make(declared, rules), sources), expected, ["study", "participant", "visit"])
 
 
