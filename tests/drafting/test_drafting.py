@@ -162,6 +162,29 @@ def test_the_person_and_visit_are_told_from_record_numbers_and_phase_codes(tmp_p
     assert not {"ID", "USERDATE", "PHASE"} & set(proposals["source"])
 
 
+def test_scans_join_the_nearest_visit_and_a_table_with_no_id_is_left_out():
+    days = pl.date_range(pl.date(2020, 1, 1), pl.date(2020, 1, 20), eager=True)
+    tables = {
+        "visits": pl.DataFrame({"id": range(20), "visit": "bl", "date": days, "mmse": range(10, 30)}),
+        "scans": pl.DataFrame({"id": range(20), "scan_date": days.dt.offset_by("9d"), "amyloid": range(20)}),
+        "sites": pl.DataFrame({"town": ["Perth", "Oslo"]}),
+    }
+    frame = rh.harmonize(rh.draft_map({"A": tables}).accept(), {"A": tables}, progress=False).frame
+    assert frame.drop("study", "participant", "visit", "date", "months").rows() == [
+        (k + 10, k) for k in range(20)
+    ]
+
+
+def test_one_file_that_holds_several_cohorts_is_split():
+    pooled = {"all": pl.DataFrame({"cohort_id": cycle(1, 2, 3), "x": normal(5, 1)})}
+    assert rh.harmonize(draft(pooled).accept(), pooled, progress=False).studies == ["1", "2", "3"]
+
+
+def test_a_total_is_not_grouped_with_one_of_its_parts():
+    parts = {"span_forward": normal(8, 1), "span_backward": normal(7, 1)}
+    assert draft({"A": parts, "B": {"span_total": normal(13, 1)}}).accept().rules.is_empty()
+
+
 def test_existing_rules_stay_and_teach_their_column_names():
     sources = {"A": {"v17": normal(5, 1)}, "B": {"V17": normal(5, 1)}, "C": {"other": cycle("a", "b")}}
     rule = {"variable": "glucose", "study": "A", "source": "v17", "x_owner": "lab"}

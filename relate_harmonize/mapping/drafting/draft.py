@@ -1,7 +1,7 @@
 """`draft_map`, and the `Draft` whose proposals become a map when accepted."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -16,7 +16,7 @@ from ...support.progress import Progress, tracking
 from .. import VariableMap, read_map
 from ..format import FIRST_ROW
 from .matching import Naming
-from .proposing import Target, find_targets, key_proposals, new_targets, rule_proposals
+from .proposing import NEAREST, Target, find_targets, key_proposals, new_targets, rule_proposals
 from .shapes import survey
 
 RULE_COLUMNS = ["variable", "study", "table", "source", "where", "visit", "missing", "recode", "unit"]
@@ -85,12 +85,25 @@ class Draft(Summarized):
         )
         variables = self.variables.filter(pl.col("name").is_in(accepted["variable"].implode()))
         base = self.base or VariableMap(variables.clear(), rules.clear().select(RULE_COLUMNS))
-        return replace(
-            base,
-            variables=pl.concat([base.variables, variables], how="diagonal")
-            if variables.height
-            else base.variables,
-            rules=pl.concat([base.rules, rules.select(RULE_COLUMNS)], how="diagonal"),
+        nearest = (
+            accepted.filter(pl.col("reason").str.ends_with(NEAREST))
+            .group_by("study", maintain_order=True)
+            .agg("table")
+        )
+        settings = [
+            {"setting": "nearest_date", "value": join_list(tables), "study": join_list([study])}
+            for study, tables in nearest.iter_rows()
+        ]
+        added = {
+            "variables": variables,
+            "rules": rules.select(RULE_COLUMNS),
+            "settings": pl.DataFrame(settings),
+        }
+        return VariableMap(
+            **{
+                name: pl.concat([sheet, added[name]], how="diagonal") if added[name].height else sheet
+                for name, sheet in base.sheets.items()
+            }
         )
 
     def summary(self) -> Summary:
@@ -133,7 +146,7 @@ def draft_map(sources: Mapping[str, Any], vmap: Any = None, progress: Progress =
     with tracking(progress, 2 * len(sources) + 1, "Drafting") as advance:
         studies = {}
         for name, source in sources.items():
-            studies[str(name)] = survey(str(name), open_source(source), advance)
+            studies[str(name)] = survey(str(name), open_source(source), len(sources) == 1, advance)
             advance()
         ruled = _ruled(base, list(studies))
         if base is not None and base.rows("variables"):

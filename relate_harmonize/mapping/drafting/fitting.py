@@ -74,7 +74,7 @@ def fit_of(variable: Variable, column: Column, peers: Peers, meanings: Mapping[s
     if column.doubt:
         fit.note(column.doubt, DOUBT)
     if column.kind == "empty":
-        return fit.note("it has no values", GUESS)
+        return fit.note("it has no values", DOUBT)
     if variable.type == "text":
         return fit
     if (variable.type == "date") != (column.kind == "date"):

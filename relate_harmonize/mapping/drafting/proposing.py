@@ -13,14 +13,16 @@ from ...support.errors import HarmonizeError
 from ...support.progress import Advance
 from .fitting import DOUBT, fit_of, peers_of
 from .inventing import clashing_codes, free_name, invent
+from .keys import is_bookkeeping
 from .matching import Naming, likeness
 from .profiles import Column
-from .shapes import Study, is_bookkeeping
+from .shapes import Study
 from .words import pieces
 
 LEAST_LIKENESS, SAME_THING, TIE = 0.25, 0.72, 0.02
 ALTERNATIVES = 3
 MOST_VARIABLES = 10_000
+NEAREST = "the table has no visit code, so its rows join the nearest visit"
 
 
 @dataclass(frozen=True)
@@ -109,13 +111,8 @@ def new_targets(studies: Sequence[Study], advance: Advance) -> list[Target]:
         left = dict(enumerate(offers))
         if targets and offers:
             scores, by_label = likeness([target.namings[0] for target in targets], namings)
-            for k, j in sorted(
-                np.argwhere(scores >= SAME_THING).tolist(), key=lambda at: -scores[at[0], at[1]]
-            ):
-                if j in left and study.name not in targets[k].matches:
-                    targets[k].matches[study.name] = [
-                        _match(left.pop(j), float(scores[k, j]), by_label[k, j])
-                    ]
+            for k, j in _pairs(scores):
+                targets[k].matches[study.name] = [_match(left.pop(j), float(scores[k, j]), by_label[k, j])]
         for j, columns in left.items():
             first = {study.name: [Match(columns, 1, "gives the variable its name")]}
             targets.append(Target(Variable(""), [namings[j]], is_new=True, matches=first))
@@ -130,6 +127,19 @@ def new_targets(studies: Sequence[Study], advance: Advance) -> list[Target]:
         target.variable = invent(free_name(target.best, names), target.best)
         names.add(target.variable.name)
     return targets
+
+
+def _pairs(scores: np.ndarray) -> list[tuple[int, int]]:
+    """Rows with columns, best first and each once. Where two are equally like a third, neither is it."""
+    scores, pairs = scores.copy(), []
+    for k, j in sorted(np.argwhere(scores >= SAME_THING).tolist(), key=lambda at: -scores[at[0], at[1]]):
+        score = scores[k, j]
+        if score == 1 or (
+            score and (scores[k] > score - TIE).sum() + (scores[:, j] > score - TIE).sum() == 2
+        ):
+            pairs.append((k, j))
+            scores[k], scores[:, j] = 0, 0
+    return pairs
 
 
 def rule_proposals(target: Target, studies: Mapping[str, Study]) -> Iterator[dict[str, Any]]:
@@ -168,14 +178,16 @@ def rule_proposals(target: Target, studies: Mapping[str, Study]) -> Iterator[dic
 
 
 def key_proposals(study: Study, settled: Collection[str]) -> Iterator[dict[str, Any]]:
+    coded = {key.column.table for key in study.keys if key.name == "visit"}
     for key in study.keys:
         if key.name not in settled:
+            is_nearest = key.name == "date" and coded and key.column.table not in coded
             yield _proposal(key.name, key.column, study) | {
                 "missing": join_list(list(key.column.missing)) or None,
                 "unit": key.column.unit if key.name == "months" else None,
                 "score": round(key.score, 2),
                 "rank": 1,
-                "reason": key.reason,
+                "reason": f"{key.reason}; {NEAREST}" if is_nearest else key.reason,
             }
 
 
