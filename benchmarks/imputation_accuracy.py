@@ -1,6 +1,5 @@
 """The default imputer against R missForest and ridge regression, on real data and on hard simulated shapes."""
 
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ import relate_harmonize as rh
 
 from .common import PUBLIC_DATA, nrmse, print_table, run_r, with_rates
 
-REPEATS = 3
+REPEATS = 5
 
 
 class Case(NamedTuple):
@@ -25,14 +24,13 @@ class Case(NamedTuple):
     categorical: tuple = ()
 
 
-def halves(table):
-    return table.assign(study=np.where(np.arange(len(table)) % 2, "odd", "even"))
-
-
-def generic(table, whole=2):
+def generic(table, rng, whole=None):
+    """Two random halves. One loses two variables, and up to ten others get scattered gaps."""
     table = table.set_axis([f"v{k}" for k in range(table.shape[1])], axis=1).astype(float)
-    numbers = list(table.columns[table.nunique() > 2])
-    return Case(halves(table), dict.fromkeys(numbers[:whole], "odd"), numbers[whole:][:10])
+    numbers = list(rng.permutation(table.columns[table.nunique() > 2]))
+    whole = whole or numbers[:2]
+    table["study"] = rng.permutation(np.resize(["one", "other"], len(table)))
+    return Case(table, dict.fromkeys(whole, "one"), [name for name in numbers if name not in whole][:10])
 
 
 def paquid(rng):
@@ -62,26 +60,28 @@ def rat_chemistry(rng):
     tests = pyreadstat.read_xport(PUBLIC_DATA / "send_rat_studies" / "instem" / "lb.xpt")[0]
     table = tests.pivot_table("LBSTRESN", ["USUBJID", "LBDY"], "LBTESTCD")
     table = table[table.count().nlargest(40).index].dropna(thresh=20)
-    return generic(table.loc[:, table.nunique() > 10].iloc[:, :20].reset_index(drop=True))
+    return generic(table.loc[:, table.nunique() > 10].iloc[:, :20].reset_index(drop=True), rng)
 
 
 def bundled(name):
-    return lambda rng: generic(pd.DataFrame(getattr(datasets, f"load_{name}")().data))
+    return lambda rng: generic(pd.DataFrame(getattr(datasets, f"load_{name}")().data), rng)
 
 
 def near_linear(rng):
     x = rng.normal(size=(2000, 2)) @ rng.normal(size=(2, 8))
-    return generic(pd.DataFrame(x + rng.normal(0, 0.05, x.shape)))
+    return generic(pd.DataFrame(x + rng.normal(0, 0.05, x.shape)), rng)
 
 
 def interactions(rng):
     x = rng.uniform(-2, 2, (3000, 6))
     y = np.c_[x[:, 0] * x[:, 1] + (x[:, 2] > 0) * x[:, 3], np.sin(2 * x[:, 4]) * (x[:, 5] > 0)]
-    return generic(pd.DataFrame(np.c_[y + rng.normal(0, 0.2, y.shape), x]))
+    return generic(pd.DataFrame(np.c_[y + rng.normal(0, 0.2, y.shape), x]), rng, ["v0", "v1"])
 
 
 def heavy_tails(rng):
-    return generic(pd.DataFrame(np.exp(0.9 * rng.normal(size=(1500, 1)) + 0.4 * rng.normal(size=(1500, 7)))))
+    return generic(
+        pd.DataFrame(np.exp(0.9 * rng.normal(size=(1500, 1)) + 0.4 * rng.normal(size=(1500, 7)))), rng
+    )
 
 
 CASES = {
@@ -132,23 +132,25 @@ def ridge(gaps, case):
 METHODS = {"ours": ours, "R missForest": r_missforest, "ridge": ridge}
 
 
-def main(methods=METHODS):
+def main():
     rows = []
     for name, make in CASES.items():
-        scores = {method: [] for method in methods}
+        scores = {method: [] for method in METHODS}
         for repeat in range(REPEATS):
             rng = np.random.default_rng(repeat)
             case = make(rng)
             gaps = hide(case, rng)
-            for method, fill in methods.items():
+            for method, fill in METHODS.items():
                 scores[method].append(nrmse(case.truth, gaps, fill(gaps, case), "study"))
-        means = {method: np.mean(found, axis=0) for method, found in scores.items()}
-        rows.append(
-            {"NRMSE, whole-study / scattered": name}
-            | {m: f"{w:.3f} / {s:.3f}" for m, (w, s) in means.items()}
-        )
+        for k, kind in enumerate(("whole study", "scattered")):
+            found = {method: np.array(results)[:, k] for method, results in scores.items()}
+            row = {"Data": name, "Gaps": kind, "Our NRMSE": found["ours"].mean()}
+            for peer in list(METHODS)[1:]:
+                change = (found["ours"] - found[peer]) / found[peer].mean()
+                row[f"Against {peer}"] = f"{change.mean():+.1%} ± {change.std(ddof=1) / REPEATS**0.5:.1%}"
+            rows.append(row)
     print_table(rows)
 
 
 if __name__ == "__main__":
-    main({name: METHODS[name] for name in sys.argv[1:] or METHODS})
+    main()

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..forest import Forest
 from .blending import Effort, blend, is_worthwhile, out_of_bag, weight_of
+from .block import run_starts
 from .effects import Calibration
 from .history import Persistence
 from .linear import Bends, Linear
@@ -13,6 +14,7 @@ from .noise import Noise
 from .sample import Sample
 
 SMALL_TABLE = 1500
+NEIGHBOURS = 3
 USUAL_WEIGHTS = np.array([0.15, 0.5])
 
 
@@ -83,6 +85,8 @@ class NumberModel:
     correction: Correction
     noise: Noise
     persistence: Persistence
+    neighbours: tuple[Forest, np.ndarray] | None
+    """For draws: a forest of the outcome, and its donors' standardized residuals."""
 
     @classmethod
     def fit(
@@ -96,8 +100,13 @@ class NumberModel:
         x = np.column_stack([x, link(calibrated)])
         correction, change = Correction.fit(x, y, sample, effort)
         predicted = x[:, -1] + change
-        noise, scores = Noise.fit(x, predicted, y - predicted, sample, effort)
-        return cls(linear, calibration, link, correction, noise, Persistence.fit(scores, sample)), predicted
+        noise = Noise.fit(predicted, y - predicted)
+        standard, neighbours = (y - predicted) / noise.spread(predicted), None
+        if sample.inflation > 1:
+            forest = effort.grow(x, y, sample, trees=effort.trial_trees, min_leaf=NEIGHBOURS)
+            neighbours, standard = (forest, standard), noise.scores(standard, predicted)
+        persistence = Persistence.fit(standard, sample)
+        return cls(linear, calibration, link, correction, noise, persistence, neighbours), predicted
 
     def drawn(self, receivers: np.ndarray, rng: np.random.Generator) -> "NumberModel":
         return replace(self, calibration=self.calibration.drawn(receivers, rng))
@@ -126,10 +135,21 @@ class NumberModel:
     def draw(
         self, x: np.ndarray, y: np.ndarray, wanted: np.ndarray, sample: Sample, rng: np.random.Generator
     ) -> np.ndarray:
-        x = self._with_regression(x, sample)
+        """A person with no value gets their first residual from a donor in the same forest leaf.
+
+        That keeps curves and interactions which the prediction smooths over. Every other residual is drawn
+        given the person's earlier ones.
+        """
+        assert self.neighbours
+        (forest, residuals), x = self.neighbours, self._with_regression(x, sample)
         predicted = x[:, -1] + self.correction(x, sample)
-        pool, scale = self.noise.locate(x, predicted, sample)
-        scores = self.persistence.expected(
-            self.noise.scores((y - predicted) / scale, pool), wanted, sample, rng
-        )
-        return predicted[wanted] + scale[wanted] * self.noise.residuals(scores, pool[wanted])
+        spread = self.noise.spread(predicted)
+        standard = (y - predicted) / spread
+        unknown = np.bincount(sample.person, ~np.isnan(y))[sample.person[wanted]] == 0
+        opening = unknown & run_starts(sample.person[wanted])
+        first, later = wanted[opening], wanted[~opening]
+        standard[first] = residuals[forest.neighbours(x[first], rng)]
+        if len(later):
+            scores = self.persistence.expected(self.noise.scores(standard, predicted), later, sample, rng)
+            standard[later] = self.noise.residuals(scores, predicted[later])
+        return (predicted + spread * standard)[wanted]

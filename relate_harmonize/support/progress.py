@@ -1,7 +1,7 @@
 """Progress and cancelling for long work."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Lock
 
 Progress = bool | Callable[[int, int, str], None]
@@ -18,22 +18,42 @@ def ignore(steps: int = 1) -> None:
     """An `advance` for work that reports to nobody."""
 
 
+_waiting: list[Callable[[str], None]] = []
+
+
+def explain_wait(reason: str) -> None:
+    """Add a reason to the label of all work in progress, until its next step."""
+    for tell in list(_waiting):
+        with suppress(Cancelled):
+            tell(reason)
+
+
 @contextmanager
 def tracking(progress: Progress, total: int, label: str) -> Iterator[Advance]:
     """Yield `advance(steps=1)`, which any thread may call. `advance(0)` only offers a chance to cancel."""
     from tqdm import tqdm
 
-    done, lock = 0, Lock()
+    done, shown, lock = 0, label, Lock()
     with tqdm(total=total, desc=label, disable=progress is not True, delay=1, leave=False) as bar:
 
         def advance(steps: int = 1) -> None:
-            nonlocal done
+            nonlocal done, shown
             with lock:
-                done += steps
                 if steps:
+                    done, shown, bar.desc = done + steps, label, label
                     bar.update(steps)
                 if callable(progress):
-                    progress(done, total, label)
+                    progress(done, total, shown)
+
+        def tell(reason: str) -> None:
+            nonlocal shown
+            shown, bar.delay = f"{label} ({reason})", 0
+            bar.set_description_str(shown)
+            advance(0)
 
         advance(0)
-        yield advance
+        _waiting.append(tell)
+        try:
+            yield advance
+        finally:
+            _waiting.remove(tell)

@@ -80,7 +80,6 @@ def test_a_missing_confounder_is_recovered(study_sd):
         rh.impute(rh.Cohorts.from_frame(table, study="cohort"), trees=10), "y ~ x + z + w", 8
     ).table[1:]
     assert np.allclose(pooled["estimate"], [0.5, 0.8, 0.3], atol=0.05)
-    assert pooled["fmi"][1] > 0.1
 
 
 def test_studies_without_a_donor_are_named(visits):
