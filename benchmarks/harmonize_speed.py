@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -88,23 +89,25 @@ def by_hand(files):
     ]
 
     def rate(name):
-        months = pl.when(pl.col(name).is_not_null()).then("months").forward_fill().shift()
-        return ((pl.col(name) - pl.col(name).forward_fill().shift()) / (pl.col("months") - months)).over(
-            person
-        )
+        def since_measured(column):
+            return column - pl.when(pl.col(name).is_not_null()).then(column).forward_fill().shift()
+
+        change = since_measured(pl.col(name)) / since_measured(pl.col("months"))
+        return pl.when(since_measured(pl.col("person")) == 0).then(change).alias(f"{name}_rate")
 
     frame = (
         pl.concat(scans)
         .sort(*person, "date")
-        .with_columns(months=(pl.col("date") - pl.col("date").min().over(person)).dt.total_days() / 30.4375)
-        .with_columns(rate(name).alias(f"{name}_rate") for name in RATES)
+        .with_columns(person=pl.struct(person).rle_id())
+        .with_columns(months=(pl.col("date") - pl.col("date").min().over("person")).dt.total_days() / 30.4375)
+        .with_columns(map(rate, RATES))
         .collect()
     )
     assert all(
         frame.select(pl.col(NUMBERS).is_between(0, 900).all(), pl.col(SCORES).is_between(0, 30).all()).row(0)
     )
-    assert not frame.select(*person, "visit").is_duplicated().any()
-    return frame
+    assert not frame.select("person", "visit").is_duplicated().any()
+    return frame.drop("person")
 
 
 def measure(job, files, small):
@@ -157,18 +160,25 @@ def against_script(folder, visits):
         yield row
 
 
+def fastest(work, repeats=3):
+    """The least wall and CPU seconds."""
+    runs = []
+    for _ in range(repeats):
+        cpu = time.process_time()
+        runs.append((timed(work)[0], time.process_time() - cpu))
+    return dict(zip(("s", "CPU s"), map(min, zip(*runs, strict=True)), strict=True))
+
+
 def wide_tables(folder):
     for suffix in (".csv", ".parquet"):
         narrow, wide = (write_studies(folder, suffix, 1, 10_000, unused) for unused in (0, 4947))
-        best = {
-            name: min(timed(lambda: job(files))[0] for _ in range(3))  # noqa: B023
-            for name, job, files in [
-                ("map, 53 columns", with_map, narrow),
-                ("map, 5,000", with_map, wide),
-                ("script, 5,000", by_hand, wide),
-            ]
-        }
-        yield {"10,000 rows, seconds": suffix, **best}
+        for job, columns, files in [(with_map, 53, narrow), (with_map, 5000, wide), (by_hand, 5000, wide)]:
+            yield {
+                "10,000 rows": suffix,
+                "job": job.__name__,
+                "columns": columns,
+                **fastest(partial(job, files)),
+            }
 
 
 def one_rule(folder):
@@ -180,13 +190,12 @@ def one_rule(folder):
         base.rules.to_dicts() + [{"variable": name, "source": name, "missing": "-4"} for name in names],
     )
     studies = open_studies(write_studies(folder, ".csv", 70, 70_000, len(names)))
-    yield {
-        "70 studies, 500 variables": "check_map, reading the files",
-        "seconds": timed(lambda: rh.check_map(vmap, studies, progress=False))[0],
-    }
+    jobs = {"first preview, which reads the files": (partial(preview_rule, vmap, studies, 6), 1)}
     for kind, row in {"number with a unit": 5, "score": 30, "recode": 45, "date key": 4}.items():
-        seconds = np.median([timed(lambda: preview_rule(vmap, studies, row))[0] for _ in range(3)])  # noqa: B023
-        yield {"70 studies, 500 variables": f"preview_rule, {kind}", "seconds": float(seconds)}
+        jobs[f"preview_rule, {kind}"] = partial(preview_rule, vmap, studies, row), 3
+    jobs["check_map of 50 of the variables"] = partial(rh.check_map, base, studies, progress=False), 1
+    for name, job in jobs.items():
+        yield {"70 studies, 500 variables": name, **fastest(*job)}
 
 
 if __name__ == "__main__":

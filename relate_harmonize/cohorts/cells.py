@@ -67,6 +67,8 @@ def as_text(column: pl.Series) -> pl.Series:
     text = column.cast(pl.String)
     if column.dtype.is_numeric():
         return text if column.dtype.is_integer() else text.str.replace(r"\.0+$", "")
+    if column.dtype == pl.Datetime:
+        return text.str.replace(r" 00:00:00\.0+$", "")
     text = text.str.strip_chars()
     return emptied(text, text == "")
 
@@ -96,14 +98,14 @@ def read_numbers(column: pl.Series) -> Cells:
         return Cells.plain(numbers)
     odd = (column.is_not_null() & ~numbers.is_finite().fill_null(False)).arg_true()
     distinct, places = factorize(column.gather(odd).cast(pl.String))
-    readings = [_odd_number(text) for text in distinct]
+    readings = [read_number(text) for text in distinct]
     values = pl.Series([value for value, _ in readings], dtype=pl.Float64).gather(places)
     why = pl.Series([status.value for _, status in readings], dtype=STATUS).gather(places)
     cells = Cells(numbers.clone().scatter(odd, values), observed_or_missing(numbers).scatter(odd, why))
     return cells.rejecting("unreadable", cells.status == Status.INVALID.value)
 
 
-def _odd_number(text: str) -> tuple[float | None, Status]:
+def read_number(text: str) -> tuple[float | None, Status]:
     key = code_key(text)
     if key in MARKS:
         return None, Status.MISSING
@@ -131,6 +133,7 @@ class Codes:
     """Finds a cell among codes, however either is spelled."""
 
     def __init__(self, codes: Sequence[str]) -> None:
+        self.by_text = {code: place for place, code in enumerate(codes)}
         self.by_key = {code_key(code): place for place, code in enumerate(codes)}
         places: dict[float, list[int]] = {}
         for key, place in self.by_key.items():
@@ -142,7 +145,7 @@ class Codes:
 
     def find(self, text: str) -> int | None:
         if (key := code_key(text)) in self.by_key:
-            return self.by_key[key]
+            return self.by_text.get(text, self.by_key[key])
         number = to_number(TRUTHS.get(key, key))
         return None if number is None else self.by_number.get(number)
 

@@ -92,7 +92,7 @@ def check_date_format(spelling: str) -> str:
         if read and f"{read:%Y%m%d}" in ("20110423", "20110401", "20110101") and not minutes_for_months:
             return spelling
     raise HarmonizeError(
-        f"{spelling!r} is not a date format. Write it as %d/%m/%Y, %m/%d/%y or %m/%Y, or as excel, sas or stata."
+        f"{spelling!r} is not a date format. Write one such as %d/%m/%Y, or excel, sas or stata."
     )
 
 
@@ -101,7 +101,7 @@ def _inferred(texts: list[str]) -> list[dt.date | None]:
     counts = {text: n for text, n in counts.items() if n < ONLY_EXCEL[1]}
     if counts and max(counts.values()) < ONLY_EXCEL[0]:
         raise AmbiguousDates(
-            f"{next(iter(counts))!r} is a count of days, but from when? Set date_format to excel, sas or stata."
+            f"{next(iter(counts))!r} counts days, but from when? Set date_format to excel, sas or stata."
         )
     readings = [(_counted(text, "excel"),) * 2 if text in counts else _readings(text) for text in texts]
     pairs = list(zip(texts, readings, strict=True))

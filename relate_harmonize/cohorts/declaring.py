@@ -155,7 +155,7 @@ def _variable(row: Row, cell: Callable[[str], Any]) -> Variable:
                 raise HarmonizeError(f"The variable has no type. Choose from {listing(choices)}.")
     for column in ("min", "max"):
         with cell(column):
-            fields[column] = _limit(row.get(column), fields.get("type"))
+            fields[column] = _limit(row.get(column), column, fields.get("type"))
     variable = Variable(row.get("name") or "", **fields)
     with cell("max"):
         if variable.min is not None and variable.max is not None and variable.min > variable.max:
@@ -166,8 +166,8 @@ def _variable(row: Row, cell: Callable[[str], Any]) -> Variable:
     return variable
 
 
-def _limit(text: str | None, type_: str | None) -> float | None:
-    if text is None or text.casefold().lstrip("+-") == "inf":
+def _limit(text: str | None, column: str, type_: str | None) -> float | None:
+    if text is None or text.casefold().lstrip("+") == {"min": "-inf", "max": "inf"}[column]:
         return None
     if type_ == "date":
         return epoch_days(text)

@@ -33,7 +33,8 @@ def derive(
     >>> from relate_harmonize import Cohorts
     >>> double = [{"name": "y", "type": "continuous", "formula": "2 * x"}]
     >>> cohorts = Cohorts.from_frame(pl.DataFrame({"x": [1.5, None]}), variables=double)
-    >>> frame, _ = derive(cohorts.frame.with_columns(x=pl.col("x").fill_null(4)), cohorts.status, cohorts.variables)
+    >>> filled = cohorts.frame.with_columns(pl.col("x").fill_null(4))
+    >>> frame, _ = derive(filled, cohorts.status, cohorts.variables)
     >>> frame["y"].to_list()
     [3.0, 8.0]
     """
@@ -112,7 +113,7 @@ class Derivation:
 
     def update(self, variable: Variable) -> None:
         name, source = variable.name, variable.rate_of
-        if source and source in self.frame:
+        if source and source in self.frame and self.frame[source].dtype != pl.String:
             self.put(name, *self.timeline.rate(self.frame[source], self.status[source]))
         if variable.applies:
             self._blank(name, variable.applies)

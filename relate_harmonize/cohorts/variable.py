@@ -85,7 +85,7 @@ class Variable:
         return pl.Int64() if all(float(level).is_integer() for level in self.levels) else pl.Float64()
 
     def allows(self, column: pl.Series) -> pl.Series:
-        """Whether each Float64 is empty, or else in range, whole if it must be, and a level if there are any."""
+        """Whether each Float64 is empty, or else fits the range, the type and any levels."""
         numbers = column.to_numpy()
         low = -LARGEST if self.min is None else self.min - ROUNDING
         high = LARGEST if self.max is None else self.max + ROUNDING

@@ -1,6 +1,7 @@
 """From a caller's frame to the parts of `Cohorts`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -57,7 +58,8 @@ def wrap(
     require_known([*filter(None, (study, participant, time)), *categorical], frame.columns, "column")
     _refuse_infinity(frame)
     frame = _with_keys(frame, study, participant, time)
-    rows = _declarations(variables)
+    listed = _listed(variables)
+    rows = _declarations(listed)
     named = {row.get("name") for row in rows.values()}
     categories = _pandas_categories(df)
     inferred = [
@@ -70,7 +72,13 @@ def wrap(
     order = [*(key for key in KEYS if key in frame), *(name for name in frame.columns if name not in KEYS)]
     frame = frame.with_columns(column for _, column in inferred)[order]
     found = with_structure(frame, [variable for variable, _ in inferred])
-    return _with_declared(frame, found, rows) if rows else (frame, plain_status(frame), found)
+    if not rows:
+        return frame, plain_status(frame), found
+    frame, status, found = _with_declared(frame, found, rows)
+    # A Variable may know its sources without having a formula, and they must still not leak into it.
+    for given in (v for v in listed if isinstance(v, Variable) and v.derived_from and v.name in found):
+        found[given.name] = replace(found[given.name], derived_from=given.derived_from)
+    return frame, status, found
 
 
 def _pandas_categories(df: Any) -> dict[str, Variable]:
@@ -84,16 +92,19 @@ def _pandas_categories(df: Any) -> dict[str, Variable]:
     return found
 
 
-def _declarations(variables: Any) -> dict[int, Row]:
-    """The rows of `variables=` as text, by their number from 1."""
+def _listed(variables: Any) -> Sequence[Any]:
     if variables is None:
-        return {}
+        return []
     if isinstance(variables, Mapping):
         given = list(variables.values())
         variables = (
             given if all(isinstance(v, Variable) for v in given) else pl.DataFrame(variables, strict=False)
         )
-    listed = variables if isinstance(variables, list | tuple) else to_polars(variables).to_dicts()
+    return variables if isinstance(variables, list | tuple) else to_polars(variables).to_dicts()
+
+
+def _declarations(listed: Sequence[Any]) -> dict[int, Row]:
+    """The rows of `variables=` as text, by their number from 1."""
     # A rate column is made again from its source's declaration.
     rows = [as_row(item) for item in listed if not (isinstance(item, Variable) and item.rate_of)]
     headers = (header for row in rows for header in row if not header.startswith("x_"))
@@ -123,8 +134,8 @@ def _with_declared(
     for name, results in table.rejected.items():
         if results.len():
             raise HarmonizeError(
-                f"The formula of {name!r} gives {results[0]} and {results.len() - 1} more values that the variable "
-                "cannot take. Correct the formula, or the type, range or levels."
+                f"The formula of {name!r} gives {results.len():,} value(s) that it cannot take, such as "
+                f"{results[0]}. Correct the formula, or the type, range or levels."
             )
     variables = kept_variables(variables, (name for name, v in variables.items() if v.role != "helper"))
     columns = [name for name in frame.columns if name in KEYS or name in variables]

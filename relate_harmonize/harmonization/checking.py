@@ -43,7 +43,7 @@ class Findings(Summarized):
         return "error" not in self.table["severity"]
 
     def preview(self, rule_row: int) -> pl.DataFrame:
-        """By study and file: the rule's commonest `source` values, their `harmonized` value, `status` and `rows`."""
+        """By study and file: the rule's commonest `source` values, with `harmonized`, `status` and `rows`."""
         return self.values.filter(pl.col("row") == rule_row).drop("row")
 
     def summary(self) -> Summary:

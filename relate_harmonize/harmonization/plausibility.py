@@ -8,7 +8,7 @@ import polars as pl
 
 from ..joining.loading import Loaded
 from ..mapping.applying import Applied
-from ..mapping.findings import Log
+from ..mapping.findings import Log, counted
 from ..mapping.rules import Rule
 
 MIX_UPS = {
@@ -76,8 +76,8 @@ def _compare(one: Quartiles, usual: Quartiles) -> None:
     if abs(math.log(factor) - apart) <= BLUR:
         message = (
             f"The median of {one.rule.name!r} is {one.median:.4g} in {here!r}, but {usual.median:.4g} in "
-            f"{there!r} (row {usual.rule.row}). A factor of about {factor:,g} suggests a unit mix-up, such as "
-            f"{MIX_UPS[factor]}. Check both rules' unit."
+            f"{there!r} (row {usual.rule.row}). A factor of about {factor:,g} suggests a unit mix-up, "
+            f"such as {MIX_UPS[factor]}. Check both rules' unit."
         )
         one.rule.log(one.log).add("unit_mix_up", message, "warning", column="unit")
 
@@ -92,7 +92,7 @@ def _check_extremes(values: pl.Series, table: Loaded, rule: Rule) -> None:
         if rest.size and (rest.min() > 0 if extreme < 0 else 2 * rest.max() < extreme):
             count = int((values == extreme).sum())
             message = (
-                f"In {table.describe(rule)}, {extreme:g} stands apart from the other values, in {count:,} of them. "
+                f"In {table.describe(rule)}, {extreme:g} stands apart, in {counted(count, 'cell')}. "
                 "If it means missing, list it in the rule's missing codes."
             )
             rule.log(table.log).add("likely_missing_code", message, "warning", column="missing", count=count)

@@ -103,7 +103,8 @@ def preview_rule(vmap: VariableMap, sources: Any, row: int, invalid: str = "stop
 
     Examples
     --------
-    >>> vmap = VariableMap([{"name": "sex", "type": "nominal"}], [{"variable": "sex", "source": "G", "recode": "1=Male"}])
+    >>> rule = {"variable": "sex", "source": "G", "recode": "1=Male"}
+    >>> vmap = VariableMap([{"name": "sex", "type": "nominal"}], [rule])
     >>> preview_rule(vmap, {"A": pl.DataFrame({"G": [1, 1, 3]})}, row=2).values.drop("study", "file").rows()
     [('3', None, 'invalid', 1), ('1', 'Male', 'observed', 2)]
     """
@@ -129,7 +130,7 @@ def preview_rule(vmap: VariableMap, sources: Any, row: int, invalid: str = "stop
 
 
 def _related_rows(vmap: VariableMap, row: int, studies: Studies | None) -> dict[int, Row]:
-    """The rule, the others for its variable, which may stand in for it, and the key rules that filter rows."""
+    """The rule, the others that may stand in for it, and the key rules that filter rows."""
     rules = vmap.rules.with_row_index("number", FIRST_ROW)
     if "variable" not in rules or not FIRST_ROW <= row < FIRST_ROW + rules.height:
         raise HarmonizeError(

@@ -67,27 +67,31 @@ def run(
 
 
 def _check_study_names(plan: Plan, given: Sequence[str], joined: Sequence[Joined], log: Log) -> None:
-    """A map may cover studies that are not at hand; but a slip in a name would leave a variable out."""
-    known = set(map(code_key, given))
+    """A map may cover studies that are not at hand; but a slip in a name would let the `*` rules apply."""
+    known, shapes = set(map(code_key, given)), set(map(_letters, given))
     inner = {code_key(name) for s in joined if "study" in s.offers for name in s.keys["study"].unique()}
-    places = [(name, rule.log(log)) for rule in plan.rules for name in rule.studies]
-    places += [
-        (name, s.log(log, max(s.rows, key=lambda n: n not in plan.settings_for().rows)))
-        for name, s in plan.settings.items()
-        if name != "*"
-    ]
-    for name, place in places:
+    places = [(name, "rules", rule.row) for rule in plan.rules for name in rule.studies]
+    for name, settings in plan.settings.items():
+        own = set(settings.rows.values()) - set(plan.settings_for().rows.values())
+        places += [(name, "settings", row) for row in sorted(own)]
+    for name, sheet, row in places:
         if code_key(name) in known:
             continue
         known.add(code_key(name))
+        place = log.at(sheet=sheet, row=row, column="study")
         if code_key(name) in inner:
-            message = (
-                f"{name!r} is a study within a source. Name the source here, and pick its rows with a where."
-            )
-            place.add("unknown_study", message, column="study")
+            place.add("unknown_study", f"{name!r} is within a source. Name the source, and use a where.")
+        elif any(_letters(part) in shapes for part in (name, *name.split(","))):
+            message = f"No source is called {name!r}. {suggestion(name, given)} Separate names with ';'."
+            place.add("unknown_study", message)
         else:
-            message = f"No source is given for {name!r}, so its rows of the map are not used. {suggestion(name, given)}"
-            place.add("unknown_study", message, "warning", column="study")
+            message = f"No source is given for {name!r}, so its rows of the map are not used."
+            place.add("unknown_study", message, "warning")
+
+
+def _letters(name: str) -> str:
+    """What slips of spacing, punctuation and letter order leave as it was."""
+    return "".join([*sorted(filter(str.isalpha, name.casefold())), *filter(str.isdigit, name)])
 
 
 def _finish(joined: list[Joined], plan: Plan, log: Log, set_aside: bool) -> Outcome:
@@ -137,7 +141,7 @@ def _report_derived(derivation: Derivation, variable: Variable, log: Log, set_as
         )
         log.add(
             "out_of_range",
-            f"The formula gives {counted(results.len(), 'value')} outside the type, range or levels of {name!r}"
+            f"The formula gives {counted(results.len(), 'value')} that {name!r} cannot take"
             f"{{examples}}. {ending}",
             "warning" if set_aside else "error",
             count=results.len(),
@@ -147,5 +151,5 @@ def _report_derived(derivation: Derivation, variable: Variable, log: Log, set_as
         message = f"{counted(count, 'value')} of {name!r} stand where it does not apply, and are removed."
         log.add("not_applicable", message, "warning", column="applies", count=count)
     if variable.rate_of and not derivation.frame[name].count():
-        message = f"{name!r} is empty: a rate needs a participant with two measured visits that have a date or months."
+        message = f"{name!r} is empty: no participant has two measured visits with a date or months."
         log.add("no_rate", message, "warning", column="rate")

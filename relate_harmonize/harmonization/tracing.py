@@ -60,7 +60,8 @@ def trace(
     Examples
     --------
     >>> import relate_harmonize as rh
-    >>> vmap = {"variables": [{"name": "age", "type": "integer"}], "rules": [{"variable": "age", "source": "AGE"}]}
+    >>> rules = [{"variable": "age", "source": "AGE"}]
+    >>> vmap = {"variables": [{"name": "age", "type": "integer"}], "rules": rules}
     >>> cohorts = rh.harmonize(vmap, {"A": {"demog": pl.DataFrame({"AGE": [70, 81]})}})
     >>> trace(cohorts, "age").select("value", "file", "row", "column", "rule_row").row(1)
     (81, 'demog', 2, 'AGE', 2)

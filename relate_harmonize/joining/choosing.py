@@ -57,7 +57,7 @@ def as_places(positions: np.ndarray) -> pl.Series:
 
 @dataclass(frozen=True, eq=False)
 class Offer:
-    """One rule's cells on one route. Offers of a higher `tier` come from folded visits, and only fill gaps."""
+    """One rule's cells on one route. A higher `tier` is a folded visit's, and only fills gaps."""
 
     rule: Rule
     cells: Cells
@@ -69,7 +69,7 @@ class Offer:
 
 @dataclass(frozen=True)
 class Chosen:
-    """A column, with each cell's row in its file and the number of the offer that gave it (None: the first)."""
+    """A column, with each cell's row in its file and the number of its offer (None: the first)."""
 
     values: pl.Series
     status: pl.Series
@@ -170,14 +170,14 @@ def _report_conflict(offer: Offer, kept: np.ndarray, rivals: np.ndarray, log: Lo
             "participant_conflict", f"{problem} Set the rule's keep to first or last, or the scope to visit."
         )
     else:
-        fix = "Set the rule's keep to first or last, narrow its where, or map the key that tells the rows apart."
+        fix = "Set the rule's keep to first or last, narrow its where, or map a key that tells them apart."
         log.add("conflicting_rows", f"{problem} {fix}")
 
 
 def _report_disagreement(offer: Offer, winners: Sequence[Offer], differ: np.ndarray, log: Log) -> None:
     if count := int(differ.sum()):
-        earlier = ", ".join(dict.fromkeys(f"row {w.rule.row} ({w.origin})" for w in winners))
-        message = f"In {offer.origin}, {counted(count, 'value')} differ from those of the rule in {earlier}, which win."
+        earlier = ", ".join(dict.fromkeys(f"rule row {w.rule.row} ({w.origin})" for w in winners))
+        message = f"{offer.origin} disagrees in {counted(count, 'cell')} with {earlier}, which wins."
         # One visit's tests are often spread over several days.
         severity = "info" if offer.rule.name in ("date", "months") else "warning"
         offer.rule.log(log).add("rules_disagree", message, severity, file=offer.origin, count=count)

@@ -112,7 +112,7 @@ def exclude_visits(table: Stacked, settings: Settings, flow: Flow, log: Log) -> 
         if name in table.status:
             present |= table.status[name] == Status.NOT_APPLICABLE.value
         keep("require", f"visits with no {name}", present)
-    if settings.min_tests:
+    if settings.min_tests and settings.tests:
         taken = table.status.select(pl.sum_horizontal(pl.col(settings.tests).is_in(MEASURED))).to_series()
         keep("min_tests", f"visits with fewer than {settings.min_tests} tests", taken >= settings.min_tests)
     if settings.include:

@@ -118,14 +118,12 @@ def _keyless(loaded: Loaded, keys: Mapping[str, Cells]) -> pl.Series:
         ).to_series()
         if (rows := loaded.rows.filter(cells.values.is_null() & ~invalid & holding)).len():
             aside = loaded.options.set_aside
-            ending = (
-                "They are left out." if aside else f"Fill it in, or give the rule a where: {key} IS NOT NULL."
-            )
-            ending = ending.replace(f"{key} IS", f"{next(iter(rule.inputs), key)} IS")
-            message = f"In {loaded.describe(rule)}, {counted(rows.len(), 'row')} have no {key}{{examples}}. {ending}"
+            column = next(iter(rule.inputs), key)
+            ending = "Left out." if aside else f"Fill it in, or give the rule the where {column} IS NOT NULL."
+            message = f"In {loaded.describe(rule)}: no {key} in {counted(rows.len(), 'row')}{{examples}}. "
             severity = "warning" if aside else "error"
             rule.log(loaded.log).add(
-                f"no_{key}", message, severity, count=rows.len(), examples=row_list(rows)
+                f"no_{key}", message + ending, severity, count=rows.len(), examples=row_list(rows)
             )
     return keyless
 
@@ -136,7 +134,7 @@ def _plain_ids(ids: pl.Series, loaded: Loaded, rule: Rule) -> pl.Series:
         return ids
     if (rounded := ids.str.contains(r"^[0-9](\.[0-9]+)?[eE]\+[0-9]+$")).any():
         message = (
-            f"In {loaded.describe(rule)}, ids are written like 1.2E+15{{examples}}, so they have lost digits. "
+            f"In {loaded.describe(rule)}, ids written like 1.2E+15 have lost digits{{examples}}. "
             "Export the file again with the ids as text."
         )
         rule.log(loaded.log).add("rounded_id", message, examples=row_list(loaded.rows.filter(rounded)))

@@ -149,7 +149,7 @@ class Loaded:
     def distinct(
         self, rule: Rule, names: Sequence[str], places: pl.Series | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For each combination of these columns' values: where among `places` it first stands, and how often."""
+        """For each combination of these columns' values: its first position in `places`, and its count."""
         columns = [self.frame[header] for header in {self.headers[rule][name] for name in names}]
         hashes = pl.DataFrame(columns or [self.rows * 0]).hash_rows()
         hashes = hashes if places is None else hashes.gather(places)

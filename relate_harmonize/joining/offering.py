@@ -52,8 +52,8 @@ def gather_offers(
         if not piece.times and piece.applied and person.len() > person.n_unique():
             names = listing(one.rule.name for one in piece.applied)
             message = (
-                f"{piece.table.origin} gives {names} no visit, months or date, so each person's value is repeated "
-                "at all their visits. If that is meant, give them the scope participant."
+                f"{piece.table.origin} gives {names} no visit, months or date, so each person's value "
+                "is repeated at all their visits. If that is meant, use the scope participant."
             )
             piece.applied[0].rule.log(log).add("repeated_value", message, "warning", file=piece.table.origin)
     for holder in (*tables, *pieces):

@@ -45,7 +45,7 @@ def _check_ids_meet(tables: Sequence[Keyed], ids: pl.Series, log: Log) -> None:
     for (a, in_a), (b, in_b) in combinations(zip(tables, present, strict=True), 2):
         if count := np.intersect1d(bare[np.setdiff1d(in_a, in_b)], bare[np.setdiff1d(in_b, in_a)]).size:
             message = (
-                f"{counted(count, 'id')} in {a.origin} differ from ids in {b.origin} only in case or leading zeros, "
-                "and count as other people. If they are the same, use a formula such as CAST(ID AS DOUBLE) or UPPER(ID)."
+                f"{a.origin} and {b.origin} have {counted(count, 'id')} alike but for case or leading zeros, "
+                "taken for different people. If they are the same, use CAST(ID AS DOUBLE) or UPPER(ID)."
             )
             b.key_rules[ID].log(log).add("similar_ids", message, "warning", count=count, file=b.origin)

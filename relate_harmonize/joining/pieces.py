@@ -111,7 +111,9 @@ def _piece(table: Keyed, applied: list[Applied], visit: str | None, fixed: int, 
     shared = {key: (key, None) for key in ("visit", "date", "months") if (key, None) in table.keys}
     if visit is not None and fixed > 1 and "visit" not in shared:
         for key in shared:
-            message = f"{table.origin} holds several visits in each row. Say in the rule's visit whose {key} this is."
+            message = (
+                f"{table.origin} has several visits in a row. Say in the rule's visit whose {key} it is."
+            )
             table.key_rules[key, None].log(log).add("ambiguous_visit", message, column="visit")
     # Beside a visit column, a row's date is that of the row's own visit, and not of a fixed one.
     named = own | shared if visit is None else own if "visit" in shared else shared | own

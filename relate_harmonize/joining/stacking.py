@@ -15,7 +15,7 @@ from .study import Joined
 
 @dataclass
 class Stacked:
-    """`rows` and `offers` have a column per variable: each cell's file row and offer. `sources` is each visit's."""
+    """`rows` and `offers` give each cell's file row and offer, and `sources` each visit's source."""
 
     frame: pl.DataFrame
     status: pl.DataFrame
@@ -79,7 +79,7 @@ def _check_names(studies: Sequence[Joined], log: Log) -> None:
         for name in study.keys["study"].unique() if "study" in study.offers else [study.source]:
             if (other := source_of.setdefault(code_key(name), study.source)) != study.source:
                 message = (
-                    f"Both {other!r} and {study.source!r} hold a study named {name!r}. Give its files as the tables "
-                    "of one source, or recode one name."
+                    f"Both {other!r} and {study.source!r} hold a study named {name!r}. Give its files "
+                    "as the tables of one source, or recode one name."
                 )
                 log.add("duplicate_study", message, study=study.source)

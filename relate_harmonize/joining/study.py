@@ -105,7 +105,7 @@ def join_study(
 
 
 def _have_ids(keyed: dict[Table, Keyed], plan: Plan, study: str, log: Log) -> bool:
-    """Tables can be joined only on the participant, so each needs one, unless a lone table has no rule for it."""
+    """Tables join on the participant, so each needs one, unless a lone table has no rule for it."""
     rule = next((rule for rule in plan.rules_for(study) if rule.name == "participant"), None)
     lacking = [table for table, found in keyed.items() if ID not in found.keys and (rule or len(keyed) > 1)]
     for table in lacking:

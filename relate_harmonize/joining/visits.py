@@ -39,7 +39,7 @@ class Visits:
         return np.arange(start, self.frame.height)
 
     def times(self, key: str, log: Log) -> pl.Series:
-        """Each visit's date or months: from the first rule that has one, and a joined table's only as a last resort."""
+        """Each visit's date or months: from the first rule that has one, a nearest-date table's last."""
         timed = [piece for piece in self.pieces if key in piece.times]
         timed.sort(key=lambda piece: (piece.nearest, piece.tier, piece.time_rules[key].row))
         offers = [_time_offer(piece, key, self.frame.height, place) for place, piece in enumerate(timed)]
@@ -69,7 +69,7 @@ class Visits:
             own = slice(end - rows.height, end)
             piece.slots[rows["place"].to_numpy()] = slots[own]
             if had_visits:
-                self._report_own_visits(piece, rows["place"].filter(new[own]), f"match no visit by {key}")
+                self._report_own_visits(piece, rows["place"].filter(new[own]), f"with no visit at that {key}")
 
     def _add_distinct(self, rows: pl.DataFrame, key: str) -> np.ndarray:
         """A new visit for each distinct person and time, and each row's slot."""
@@ -112,7 +112,7 @@ class Visits:
             return
         piece.slots[rest["place"].to_numpy()] = self._add_distinct(rest, "date")
         if known.height:
-            self._report_own_visits(piece, rest["place"], f"have no free visit within {window:g} days")
+            self._report_own_visits(piece, rest["place"], f"with no free visit within {window:g} days")
 
     def _keep_untimed(self, piece: Piece) -> None:
         """A row that has values but no time is a visit of its own, shared only with identical rows."""
@@ -121,13 +121,13 @@ class Visits:
         places = np.flatnonzero(piece.waiting & piece.table.filled(piece.applied))
         rows = pl.DataFrame({"person": piece.table.person[places], "time": piece.table.fingerprints[places]})
         piece.slots[places] = self._add_distinct(rows, "fingerprint")
-        self._report_own_visits(piece, pl.Series(places), f"have no {' or '.join(piece.times)}")
+        self._report_own_visits(piece, pl.Series(places), f"with no {' or '.join(piece.times)}")
 
     def _report_own_visits(self, piece: Piece, places: pl.Series, why: str) -> None:
         if places.len():
             origin, rule = piece.table.origin, next(iter(piece.time_rules.values()))
             message = (
-                f"In {origin}, {counted(places.len(), 'row')} {why}{{examples}}, and become visits of their own. "
+                f"In {origin}: {counted(places.len(), 'row')} {why}{{examples}}, kept as separate visits. "
                 "See the settings nearest_date, visit_window and unmatched, or leave them out with a where."
             )
             examples = row_list(piece.table.rows.gather(places).sort())

@@ -88,7 +88,7 @@ def _declared(
 
 
 def _with_recoded_levels(plan: Plan) -> Plan:
-    """A nominal variable that lists no levels, and is only ever recoded, has its recodes' targets as levels."""
+    """A nominal variable with no levels, which is always recoded, has its recodes' targets as levels."""
     targets: dict[str, dict[str, str] | None] = {}
     for rule in plan.rules:
         if rule.variable.lacks_levels and rule.variable.type == "nominal" and not rule.variable.formula:

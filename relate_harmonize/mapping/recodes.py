@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from ..cohorts.cells import Cells, Codes, as_floats, as_text, factorize, read_numbers, without_marks
+from ..cohorts.cells import Cells, Codes, as_floats, as_text, factorize, read_number, without_marks
 from ..cohorts.lists import (
     code_key,
     number_text,
@@ -27,7 +27,8 @@ BRACKETED = re.compile(r"([\[(])(.*)([\])])", re.DOTALL)
 RANGE_IN_WORDS = re.compile(
     r"[<>]=?\s*-?[0-9.]+|-?[0-9.]+\s*(-|\.\.|:|to|thru)\s*-?[0-9.]+|-?[0-9.]+\s*[=(].*"
 )
-NOWHERE = -1
+# Counted from the end of a list, these also pick a recode's targets for such cells.
+UNDECIDED, NOWHERE = -2, -1
 
 
 class Overlap(HarmonizeError):
@@ -53,6 +54,11 @@ class Interval:
     def is_empty(self) -> bool:
         return self.low > self.high or (self.low == self.high and (self.open_low or self.open_high))
 
+    def within(self, other: "Interval") -> "Interval":
+        """The part that lies in the other too."""
+        high, closed_high = min((self.high, not self.open_high), (other.high, not other.open_high))
+        return Interval(*max((self.low, self.open_low), (other.low, other.open_low)), high, not closed_high)
+
     def up_to(self, following: "Interval") -> "Interval":
         """What lies between this interval and one that starts no earlier."""
         return Interval(self.high, not self.open_high, following.low, not following.open_low)
@@ -75,7 +81,7 @@ def parse_interval(text: str) -> Interval | None:
     ends = [_end(end) for end in match[2].split(",")] if match else []
     if not match or len(ends) != 2 or ends[0] is None or ends[1] is None:
         raise HarmonizeError(
-            f"{text.strip()!r} is not an interval. Write it as [0,9) or [9.5,inf), or quote it if it is a code."
+            f"{text.strip()!r} is not an interval. Write it as [0,9) or [9.5,inf), or quote a code."
         )
     interval = Interval(ends[0], match[1] == "(", ends[1], match[3] == ")")
     if interval.is_empty:
@@ -89,13 +95,14 @@ def _end(text: str) -> float | None:
 
 
 class Matcher:
-    """Codes and intervals, numbered in that order."""
+    """Codes and intervals, numbered in that order. They are `exhaustive` if no other value is expected."""
 
-    def __init__(self, codes: Sequence[str], intervals: Sequence[Interval]) -> None:
+    def __init__(self, codes: Sequence[str], intervals: Sequence[Interval], exhaustive: bool = False) -> None:
         self.codes, self.intervals, self.first_interval = Codes(codes), intervals, len(codes)
+        self.exhaustive = exhaustive
 
     def match(self, column: pl.Series) -> np.ndarray:
-        """The number of the code or interval that names each cell, or `NOWHERE`."""
+        """The number of the code or interval that names each cell; else `NOWHERE` or `UNDECIDED`."""
         floats = as_floats(column)
         numbers, found = floats.to_numpy(), np.full(column.len(), NOWHERE, dtype=np.int32)
         for place, interval in enumerate(self.intervals, self.first_interval):
@@ -115,27 +122,25 @@ class Matcher:
     def _find(self, text: str) -> int:
         if (place := self.codes.find(text)) is not None:
             return place
-        if not self.intervals:
-            return NOWHERE
-        cell = read_numbers(pl.Series([text]))
-        number, status = cell.values[0], cell.status[0]
-        side = {Status.CENSORED_ABOVE.value: 1, Status.CENSORED_BELOW.value: -1}.get(status, 0)
+        number, status = read_number(text)
         if number is None:
             return NOWHERE
-        # A bound belongs to an interval only if no other interval lies beyond it.
-        near = np.array(number + (0 if re.search("[=≤≥]", text) else side) * 1e-9 * max(abs(number), 1))
-        reach = [
-            place
-            for place, interval in enumerate(self.intervals)
-            if interval.holds(near)
-            or (side > 0 and interval.low >= number)
-            or (side < 0 and interval.high <= number)
-        ]
-        alone = len(reach) == 1 and self.intervals[reach[0]].holds(near)
-        return self.first_interval + reach[0] if alone else NOWHERE
+        # A bound stands for all that lies beyond it; under a positive limit of detection, that is positive.
+        strict = not re.search("[=≤≥]", text)
+        span = {
+            Status.CENSORED_ABOVE: Interval(number, strict, math.inf, True),
+            Status.CENSORED_BELOW: Interval(0 if number > 0 else -math.inf, True, number, strict),
+        }.get(status, Interval(number, False, number, False))
+        met = [place for place, interval in enumerate(self.intervals) if not interval.within(span).is_empty]
+        if len(met) != 1:
+            return UNDECIDED if met else NOWHERE
+        shared = self.intervals[met[0]].within(span)
+        # Where no other value is expected, the interval need only start at the bound.
+        decided = number in (shared.low, shared.high) if self.exhaustive else shared == span
+        return self.first_interval + met[0] if decided else UNDECIDED
 
     def blank(self, column: pl.Series) -> pl.Series:
-        named = self.match(column) != NOWHERE
+        named = self.match(column) >= 0
         return emptied(column, pl.Series(named)) if named.any() else column
 
 
@@ -181,14 +186,15 @@ class Recode:
     def apply(self, distinct: pl.Series, levels: Sequence[str] = ()) -> Cells:
         """The target of each cell, as text. A missing mark is missing unless it is a code or in `levels`."""
         text, found = as_text(distinct), self.matcher.match(distinct)
-        targets = pl.Series([*self.targets, self.others or None], dtype=pl.String).gather(found)
+        targets = pl.Series([*self.targets, None, self.others or None], dtype=pl.String).gather(found)
         unnamed, meant = pl.Series(found == NOWHERE), without_marks(text).is_not_null()
         if self.others == "*":
             meant |= text.str.to_lowercase().is_in([code_key(level) for level in levels]).fill_null(False)
         if self.passes_on:
             targets = text.zip_with(targets.eq_missing("*"), targets)
         cells = Cells.plain(emptied(targets, unnamed & ~meant))
-        return cells if self.others else cells.rejecting("not_recoded", unnamed & meant)
+        uncovered = pl.Series(found == UNDECIDED)
+        return cells.rejecting("not_recoded", uncovered if self.others else uncovered | (unnamed & meant))
 
 
 @lru_cache(maxsize=1024)
@@ -214,7 +220,7 @@ def parse_recode(text: str) -> Recode:
             _assign(codes, code_key(unquote(source)), unquote(target) or None)
     if not (codes or intervals or others):
         raise HarmonizeError(f"{text!r} recodes nothing. Write code=target, or empty the cell.")
-    matcher = Matcher(list(codes), list(intervals))
+    matcher = Matcher(list(codes), list(intervals), exhaustive=not others.get("*"))
     _refuse_overlaps(codes, intervals)
     between = (first.up_to(second) for first, second in pairwise(sorted(intervals)))
     gaps = (
@@ -247,10 +253,9 @@ def _assign(targets: dict, source: str | Interval, target: str | None) -> None:
 
 def _refuse_overlaps(codes: dict[str, str | None], intervals: dict[Interval, str | None]) -> None:
     for first, second in pairwise(sorted(intervals)):
-        touch = first.high == second.low and not (first.open_high or second.open_low)
-        if first.high > second.low or touch:
+        if not first.within(second).is_empty:
             raise Overlap(
-                f"The intervals {first} and {second} overlap. Leave an end out with a round bracket, as in [0,9).",
+                f"The intervals {first} and {second} overlap. Leave an end out, as [0,9) leaves out 9.",
                 "overlapping_intervals",
             )
     for code, target in codes.items():

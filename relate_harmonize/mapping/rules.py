@@ -33,7 +33,7 @@ KEY_VARIABLES = {
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """`studies` is empty for `*`. A rule that is not `sound` has an error: it is looked up, but not applied."""
+    """`studies` is empty for `*`. A rule that is not `sound` is looked up, but not applied."""
 
     row: int
     variable: Variable
@@ -172,6 +172,6 @@ def _check_targets(rule: Rule, log: Log) -> None:
     with log.catching("bad_target", "recode"):
         for fault, where in conform(targets, rule.variable, rule.scale, rule.date_formats).faults.items():
             raise HarmonizeError(
-                f"The recode gives {listing(targets.filter(where))}: values {describe_fault(fault, rule.variable)}. "
-                "Correct them, or the variable."
+                f"The recode gives {listing(targets.filter(where))}: values "
+                f"{describe_fault(fault, rule.variable)}. Correct them, or the variable."
             )

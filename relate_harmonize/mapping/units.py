@@ -45,7 +45,7 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
             return None
         raise HarmonizeError(
             f"Cannot convert {source!r} to {target!r}. Check both spellings. Where the factor depends on the "
-            "substance, as from mg/dL to mmol/L, empty the rule's unit and write a formula such as GLUC / 18.016."
+            "substance, as from mg/dL to mmol/L, empty the unit and use a formula such as GLUC / 18.016."
         ) from None
     # Fifteen digits drop the rounding error of pint's chain of definitions.
     scale = float(f"{(big - zero) / 2.0**20:.15g}"), float(f"{zero:.15g}")

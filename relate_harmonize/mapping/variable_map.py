@@ -30,7 +30,8 @@ class VariableMap(Summarized):
 
     Examples
     --------
-    >>> vmap = VariableMap([{"name": "age", "type": "integer", "min": 18}], [{"variable": "age", "source": "AGE"}])
+    >>> rules = [{"variable": "age", "source": "AGE"}]
+    >>> vmap = VariableMap([{"name": "age", "type": "integer", "min": 18}], rules)
     >>> vmap.variables.row(0)
     ('age', 'integer', '18')
     """
@@ -153,8 +154,8 @@ def _undamaged(table: LabelledTable) -> pl.DataFrame:
     ]
     if places:
         raise HarmonizeError(
-            f"In {table.origin}, {'; '.join(places[:10])}. Spreadsheets make a formula of -4; -1 and a date of "
-            "3/4. Format the column as Text and type the cell again."
+            f"In {table.origin}, {'; '.join(places[:10])}. Spreadsheets make a formula of -4; -1 and a "
+            "date of 3/4. Format the column as Text and type the cell again."
         )
     numbers = pl.int_range(FIRST_ROW, (table.rows[-1] if table.rows.len() else 0) + 1, eager=True)
     place = numbers.replace_strict(table.rows, range(table.rows.len()), default=None, return_dtype=pl.UInt32)
@@ -166,7 +167,8 @@ def write_map(vmap: VariableMap, path: PathLike) -> Path:
 
     Examples
     --------
-    >>> vmap = VariableMap([{"name": "x", "type": "integer"}], [{"variable": "x", "source": "X", "missing": "-4; -1"}])
+    >>> rules = [{"variable": "x", "source": "X", "missing": "-4; -1"}]
+    >>> vmap = VariableMap([{"name": "x", "type": "integer"}], rules)
     >>> read_map(write_map(vmap, getfixture("tmp_path") / "map.xlsx")).rules["missing"].item()
     '-4; -1'
     """

@@ -184,6 +184,16 @@ def test_a_bound_takes_an_interval_only_if_it_can_lie_in_no_other():
     assert cells_of(*made, invalid="set_aside") == ["high", "low", "invalid", "invalid", "low"]
 
 
+def test_a_bound_is_not_gathered_by_the_star_unless_it_lies_wholly_there():
+    made = one_column([">1700", "<200", "<1000", ">900"], "nominal", recode="[0,980)=low; *=high")
+    assert cells_of(*made, invalid="set_aside") == ["high", "low", "invalid", "invalid"]
+
+
+def test_a_placeholder_date_can_be_a_missing_code():
+    made = one_column([dt.datetime(1900, 1, 1), dt.datetime(2011, 4, 3)], "date", missing="1900-01-01")
+    assert cells_of(*made) == ["missing", dt.date(2011, 4, 3)]
+
+
 def test_missing_codes_apply_per_rule_and_to_a_formulas_inputs_but_not_its_result():
     source = table("a b \n -1 3 \n 2 3 \n 950 -1")
     rules = [

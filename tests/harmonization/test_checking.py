@@ -67,6 +67,12 @@ def test_every_error_of_a_map_is_reported_at_once_by_row():
         rh.harmonize(vmap, {"A": table("X \n 1")})
 
 
+def test_an_error_in_levels_or_settings_does_not_crash_the_rest_of_the_check():
+    vmap = make([variable("x", "ordinal", rate="yes")], [rule("x", "X")], min_tests=2)
+    found = rh.check_map(vmap, table("X \n low")).table.filter(severity="error")
+    assert found["code"].to_list() == ["bad_levels", "bad_setting"]
+
+
 def test_an_unknown_header_is_an_error_and_one_with_x_is_the_users_own():
     assert "Did you mean 'missing'" in finding(*one_column([-4], mising="-4"), "unknown_header")["message"]
     assert rh.check_map(*one_column([4], x_checked_by="AB")).table.is_empty()
@@ -101,6 +107,14 @@ def test_study_names_that_do_not_meet_are_reported(tmp_path):
     vmap, sources = one_column([1], study="AIBL")
     assert set(rh.check_map(vmap, sources).table["code"]) == {"study_without_rules", "unknown_study"}
     assert finding(vmap, {"AIBL": tmp_path / "absent.csv"}, "unreadable_source")["study"] == "AIBL"
+
+
+@pytest.mark.parametrize(
+    ("name", "stops"), [("Site2", True), ("Stie 2", True), ("Site 2, B", True), ("Site 3", False)]
+)
+def test_a_slip_in_a_study_name_does_not_let_the_star_rule_apply(name, stops):
+    vmap = make([variable("x")], [rule("x", "X"), rule("x", "Y", study=name)])
+    assert rh.check_map(vmap, {"Site 2": table("X Y \n 1 2")}).ok != stops
 
 
 @pytest.mark.parametrize("factor", [2.2, 2.54, 10, 18, 1000, 1 / 2.2, 1, 1.4, 5])
