@@ -42,8 +42,8 @@ def relate() -> Tables:
 
 def _regressions() -> Tables:
     fits = []
-    for seed in range(8):
-        cohorts, _ = paper_table(5, 5, seed)
+    for seed in range(6):
+        cohorts, _ = paper_table(5, 5, seed, [200] * 10)
         # The model takes the neighbours of the variable with the most gaps, which it correlates with.
         k = max(range(2, 10), key=lambda k: cohorts.frame[f"x{k}"].null_count())
         names = [f"x{k + step}" for step in (-1, 0, 1)]
@@ -82,7 +82,7 @@ def laboratories() -> Tables:
     for size in (25, 480):
         options = {"sizes": size, "hidden_shares": [0.1, 0.4], "replicates": 2, "draws": 0}
         checked = rh.evaluate(centred, analytes, strategies=strategies, **options, **QUIET)
-        yield f"Strategies with {size} animals", checked.overall.drop("spread", "coverage")
+        yield f"Strategies with {size} animals", checked.overall.drop("spread", "coverage", "too_narrow")
     yield from _known_relations(centred)
 
 

@@ -12,7 +12,7 @@ from ..support.errors import HarmonizeError, require_count
 from ..support.progress import Progress
 from . import planning
 from .choosing import gap_counts
-from .recommending import recommendation, verdicts
+from .recommending import on_mnar, on_scattered_gaps, recommendation, verdicts
 from .replicates import Experiment
 from .result import Evaluation
 from .strategies import Strategies, read_strategies
@@ -121,9 +121,11 @@ def _conclude(cohorts: Cohorts, settings: dict[str, Any], tables: Tables) -> Eva
     if not tables.errors:
         raise HarmonizeError("Hiding everyone leaves no donors. Choose hidden_shares below 1.")
     overall = tables.ranks()
-    judged = verdicts(tables, overall["strategy"][0], settings)
+    best = overall["strategy"][0]
+    judged = verdicts(tables, best, settings)
     wanted = [*settings["variables"], *(name for name, gaps in gap_counts(cohorts).items() if gaps)]
     unchecked = [name for name in dict.fromkeys(wanted) if name not in judged["variable"]]
-    advice = tuple(recommendation(overall, judged, unchecked, settings))
+    caveat = on_scattered_gaps(cohorts, judged) if settings["design"] == "across" else on_mnar(tables, best)
+    advice = (*recommendation(overall, judged, unchecked, settings), *caveat)
     ranks = tables.ranks(CONDITIONS)
     return Evaluation(cohorts, settings, advice, judged, overall, ranks, tables.metrics(), tables.relations())

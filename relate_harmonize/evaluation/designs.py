@@ -15,6 +15,7 @@ from .hiding import hide, take
 
 OTHER_STUDIES, SAME_STUDY = "other studies", "same study"
 MECHANISMS = ("MCAR", "MAR", "MNAR")
+FEWEST_OUTSIDE_DONORS = 30
 LOG_ODDS_RANGE = 4.0
 """Under MAR and MNAR, how much higher the log odds of being hidden are at the top than at the bottom."""
 
@@ -54,6 +55,9 @@ class Across:
             OTHER_STUDIES: np.unique(person[known & ~at_home]),
             SAME_STUDY: np.setdiff1d(locals_, tested),
         }
+        # A handful of donors would condemn a variable that, in practice, flows the other way.
+        if len(pools[OTHER_STUDIES]) < min(FEWEST_OUTSIDE_DONORS, len(pools[SAME_STUDY])):
+            del pools[OTHER_STUDIES]
         pools = {donors: pool for donors, pool in pools.items() if len(pool)}
         rng = np.random.default_rng([seed, replicate, 1])
         is_tested = np.isin(person, tested)

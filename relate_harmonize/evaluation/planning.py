@@ -75,11 +75,13 @@ def read_variables(
     return names
 
 
+def _or_usual(given: Any, usual: Any) -> list[Any]:
+    return as_list(() if given is None else given) or as_list(usual)
+
+
 def _shares(shares: Any, name: str, usual: Any, whole: bool = True) -> list[float]:
-    values = as_list(usual if shares is None else shares)
-    if not values or not all(
-        isinstance(v, Real) and (0 < float(v) < 1 or (whole and v == 1)) for v in values
-    ):
+    values = _or_usual(shares, usual)
+    if not all(isinstance(v, Real) and (0 < float(v) < 1 or (whole and v == 1)) for v in values):
         raise HarmonizeError(f"{name} is {shares!r}. Give shares between 0 and 1, such as [0.1, 0.25].")
     return sorted(map(float, values))
 
@@ -119,11 +121,11 @@ def plan_across(
 def plan_mechanisms(
     cohorts: Cohorts, names: list[str], hidden_shares: Any, options: Mapping[str, Any]
 ) -> tuple[list[ByMechanism], dict[str, Any]]:
-    mechanisms = [str(name).upper() for name in as_list(options["mechanisms"] or MECHANISMS)]
+    mechanisms = [str(name).upper() for name in _or_usual(options["mechanisms"], MECHANISMS)]
     require_known(mechanisms, MECHANISMS, "mechanism")
     hidden = _shares(hidden_shares, "hidden_shares", USUAL_MECHANISM_SHARES, whole=False)
     people = int(cohorts.person_index.max()) + 1
-    sizes = as_list(() if options["sizes"] is None else options["sizes"]) or [people]
+    sizes = _or_usual(options["sizes"], people)
     for size in sizes:
         require_count(size, "sizes", FEWEST_PARTICIPANTS)
         if size > people:

@@ -11,7 +11,7 @@ import polars as pl
 from ..cohorts import Cohorts
 from ..figures.printing import interval_text
 from ..support.display import Summarized, Summary
-from .recommending import expected_coverage
+from .scores import expected_coverage
 from .strategies import COMPLETE_CASES
 from .tables import CONDITIONS
 
@@ -69,8 +69,7 @@ class Evaluation(Summarized):
         if self.relations.height:
             tables["Bias in the slope of known relations"] = _varying_only(self.relations)
         design = "across studies" if self.settings["design"] == "across" else "by mechanism of missingness"
-        title = f"Evaluation {design}: {self.settings['replicates']} replicates"
-        return Summary(title, [*self.recommendation, *self._reading_notes()], tables)
+        return Summary(f"Evaluation {design}", [*self.recommendation, *self._reading_notes()], tables)
 
     def _reading_notes(self) -> Iterator[str]:
         if draws := self.settings["draws"]:

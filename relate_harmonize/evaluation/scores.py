@@ -110,6 +110,11 @@ def _covered(truth: np.ndarray, draws: np.ndarray) -> np.ndarray:
     return 1 - (first.astype(int) + last) / (1 + (draws == truth).sum(axis=0))
 
 
+def expected_coverage(draws: int) -> float:
+    """How often a true value lies between the lowest and highest draw when it is just like one of them."""
+    return (draws - 1) / (draws + 1)
+
+
 def _moments(x: np.ndarray, y: np.ndarray) -> Sums:
     return {"x": x, "y": y, "xx": x * x, "yy": y * y, "xy": x * y}
 

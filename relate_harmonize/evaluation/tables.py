@@ -9,9 +9,10 @@ import polars as pl
 
 from .designs import OTHER_STUDIES, SAME_STUDY
 from .replicates import TRUTH, Experiment, Key
-from .scores import Sums, Tally, interval, merge, metrics, slope
+from .scores import Sums, Tally, expected_coverage, interval, merge, metrics, slope
 
 CONDITIONS = ("mechanism", "hidden_share", "donor_share", "size")
+COVERAGE_SHORTFALL = 0.8
 
 Record = tuple[dict[str, Any], Sums]
 
@@ -90,16 +91,22 @@ class Tables:
             for strategy in order:
                 error = errors[strategy]
                 behind = interval(error - errors[order[0]])
-                others = {
-                    m: float(self._average(parts[strategy], m)[0]) for m in ("filled", "spread", "coverage")
-                }
                 rows.append(
                     dict(condition)
                     | {"strategy": strategy, "rank": 1 + sum(int(e[0] < error[0]) for e in errors.values())}
                     | interval(error, "relative_error")
-                    | {"clearly_worse": behind["ci_low"] > 0, **others}
+                    | {"clearly_worse": behind["ci_low"] > 0, **self._calibration(parts[strategy])}
                 )
         return _frame(rows).rename({"estimate": "relative_error"})
+
+    def _calibration(self, records: list[Record]) -> dict[str, Any]:
+        """How much a strategy filled, and whether its draws vary as much as they should."""
+        views = {metric: self._average(records, metric) for metric in ("filled", "spread", "coverage")}
+        coverage, expected = interval(views["coverage"]), expected_coverage(self.experiment.draws)
+        # A coverage of exactly zero has no interval.
+        narrow = coverage["estimate"] < COVERAGE_SHORTFALL * expected and not coverage["ci_high"] >= expected
+        means = {metric: float(each[0]) for metric, each in views.items()}
+        return means | {"too_narrow": narrow if self.experiment.draws else None}
 
     def relations(self) -> pl.DataFrame:
         """How far each strategy moves the slope of a known relation from its value with nothing hidden."""

@@ -10,6 +10,7 @@ from ..cohorts.inference import ID_NAME
 from ..mapping import VariableMap
 
 WITHHELD = "(withheld: it may name participants)"
+BEFORE_AN_ID = r"""['\d]\s*[=<>!]+\s*"?"""
 AFTER_AN_ID = (
     r"""["`)\s]*(?:as\s+\w+\)\s*)?(?:not\s+)?(?:(?:[=<>!#:]+|in\s*\(|like|between)\s*)?(?:'[\w%]|\d)"""
 )
@@ -27,13 +28,14 @@ class Censor:
             for rule in rules.filter(_is_participant_rule()).iter_rows(named=True):
                 names |= {rule.get("source") or "", *re.findall(r"[^\W\d]\w*", rule.get("formula") or "")}
         either = "|".join(re.escape(name) for name in sorted(names) if name)
-        self.pattern = re.compile(rf"(?<!\w)(?:{either})(?!\w){AFTER_AN_ID}", re.IGNORECASE)
+        name = rf"(?<!\w)(?:{either})(?!\w)"
+        self.pattern = re.compile(f"{name}{AFTER_AN_ID}|{BEFORE_AN_ID}{name}", re.IGNORECASE)
 
     def text(self, text: str) -> str:
         return WITHHELD if self.pattern.search(text) else text
 
     def table(self, sheet: pl.DataFrame) -> pl.DataFrame:
-        """A map's rules for the participant key can also list ids in their other cells."""
+        """Every cell is censored. In a map, the rules for the participant key can list ids in any form."""
         sheet = sheet.with_columns(
             pl.Series(column.name, [text and self.text(text) for text in column], dtype=pl.String)
             for column in sheet.select(pl.col(pl.String))

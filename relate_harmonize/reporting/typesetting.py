@@ -9,6 +9,7 @@ import polars as pl
 from markupsafe import Markup
 
 from ..figures.printing import interval_text, p_text
+from ..mapping.format import COLUMNS
 from ..support.display import cell_text, table_html
 
 MOST_ROWS = 5000
@@ -41,7 +42,7 @@ def _readable(table: pl.DataFrame) -> pl.DataFrame:
     # A table that starts with a capital has its headings already, and they may be the user's own names.
     if not table.columns[0].islower():
         return table
-    if table.width > FOLDED_AFTER + 2 and set(table.dtypes) == {pl.String}:
+    if table.width > FOLDED_AFTER + 2 and _is_map_sheet(table):
         table = _folded(table)
     numbers = set(table.select(pl.selectors.float()).columns)
     headings = {name: HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in table.columns}
@@ -53,6 +54,11 @@ def _readable(table: pl.DataFrame) -> pl.DataFrame:
     table = table.with_columns(pl.Series(name, list(cells), pl.String) for name, cells in texts.items())
     used = [column.name for column in table if any(map(cell_text, column))]
     return table[used].rename(headings, strict=False)
+
+
+def _is_map_sheet(table: pl.DataFrame) -> bool:
+    names = {name for name in table.columns if not name.startswith("x_")}
+    return any(names <= {"row", *columns} for columns in COLUMNS.values())
 
 
 def _folded(sheet: pl.DataFrame) -> pl.DataFrame:

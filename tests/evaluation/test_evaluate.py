@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 
 import relate_harmonize as rh
 from relate_harmonize.figures.canvas import to_svg
+from relate_harmonize.imputation import Imputed
 
 QUICK = {"progress": False, "strategies": {"pooled": {"trees": 10}}}
 
@@ -49,6 +50,8 @@ def test_the_metrics_find_what_the_simulation_put_in(checked):
 def test_it_recommends_against_a_variable_that_nothing_predicts(checked):
     assert checked.verdicts["verdict"].to_list() == ["impute", "do not impute", "impute"]
     assert "Do not impute 'noise'." in checked.recommendation
+    assert "scattered gaps, evaluate by mechanism" in checked.recommendation[-1]
+    assert not checked.overall["too_narrow"].item()
 
 
 def test_the_result_displays_draws_and_survives_saving(checked, tmp_path):
@@ -113,6 +116,13 @@ def test_a_variable_of_one_study_is_not_predicted_from_what_the_other_also_lacks
     assert "'twin'" in result.recommendation[-1]
 
 
+def test_a_handful_of_values_elsewhere_do_not_condemn_a_variable():
+    df = frame().with_columns(pl.when(pl.int_range(300) < 153).then("y"))
+    result = rh.evaluate(cohorts_of(df), "y", draws=0, **QUICK)
+    assert set(result.metrics["donors"]) == {"same study"}
+    assert result.verdicts["verdict"].item() == "impute"
+
+
 def test_groups_win_where_two_populations_have_opposite_relations():
     df = frame(80, "ABCD").with_columns(pl.col("y") * (1 - 2 * pl.col("study").is_in(["C", "D"])))
     groups = {"groups": [["A", "B"], ["C", "D"]], "trees": 10}
@@ -139,9 +149,16 @@ def test_only_mnar_biases_the_imputed_values_and_each_condition_is_ranked():
     assert bias["MNAR"] < -0.6
     assert max(abs(bias["MCAR"]), abs(bias["MAR"])) < 0.25
     assert result.settings["driver"] == "x"
+    assert "(MNAR), the imputed values were off by -0." in result.recommendation[-1]
     assert result.ranks["rank"].to_list() == [1, 2] * 12
     assert set(result.relations["strategy"]) == {"complete cases", "pooled", "within study"}
     assert len(result.figures()) == 3
+
+
+def test_draws_that_vary_too_little_are_called_out(monkeypatch):
+    monkeypatch.setattr(Imputed, "draws", lambda self, m, **_: [self.best_guess] * m)
+    result = rh.evaluate(cohorts_of(frame()), "y", **QUICK)
+    assert any("will be too narrow" in sentence for sentence in result.recommendation)
 
 
 def test_each_relation_is_held_against_its_own_true_slope_in_its_own_units():

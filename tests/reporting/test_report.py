@@ -8,7 +8,7 @@ import pytest
 
 import relate_harmonize as rh
 from relate_harmonize.analysis import compare_groups, compare_strategies, shift_sensitivity
-from relate_harmonize.reporting.privacy import WITHHELD
+from relate_harmonize.reporting.privacy import WITHHELD, Censor
 
 MARKUP = "<script>x$1$</script>"
 QUIET = {"progress": False}
@@ -78,7 +78,7 @@ def test_every_result_has_its_section_with_numbered_tables_and_figures(page):
         numbers = [int(k) for k in re.findall(rf"<b>{kind} S(\d+)", page.source)]
         assert numbers == list(range(1, len(numbers) + 1))
     assert page.source.count("<svg") == len(numbers) > 10
-    assert pl.__version__ in page.pieces
+    assert {pl.__version__, "NRMSE", "Estimate (95% interval)"} <= set(page.pieces)
 
 
 def test_the_methods_follow_the_settings(page):
@@ -104,6 +104,21 @@ def test_names_stay_text_and_nothing_is_loaded_from_elsewhere(page):
 def test_no_participant_is_named_even_where_a_condition_names_one(page):
     assert "SECRET" not in page.source
     assert WITHHELD in page.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "participant in (12, 13)",
+        "'7' <> participant",
+        "UPPER(\"Participant\") NOT LIKE '%7'",
+        "participant 7 withdrew",
+    ],
+)
+def test_other_ways_to_name_a_participant_are_withheld_but_the_column_alone_is_not(text):
+    censor = Censor([], [])
+    assert censor.text(text) == WITHHELD
+    assert censor.text("Choose from 'participant', 'age'.") != WITHHELD
 
 
 def test_a_harmonized_table_brings_its_map_exclusions_and_checksums_but_no_ids(tmp_path):
