@@ -78,7 +78,7 @@ def _is_separated(x: np.ndarray, chance: np.ndarray) -> bool:
 
 def _refuse_collinear(x: np.ndarray, terms: list[str]) -> None:
     variances, directions = np.linalg.eigh(x.T @ x / len(x))
-    involved = (abs(directions[:, variances < 1e-12]) > 1e-4).any(axis=1)
+    involved = abs(directions[:, variances < 1e-12]).sum(axis=1) > 1e-4
     if involved.any():
         named = listing(term for term, tangled in zip(terms, involved, strict=False) if tangled)
         fix = "Drop one of them, or merge empty levels."

@@ -27,7 +27,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     The cache misses edits to callees in other files, so a kernel calls only kernels of its own file.
     A kernel allocates no array: without numba's reference counting, trees grow a third faster.
     """
-    options = {
+    options: dict[str, Any] = {
         "nogil": True,
         "error_model": "numpy",
         "no_cfunc_wrapper": True,

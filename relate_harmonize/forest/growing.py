@@ -4,8 +4,10 @@ A tree is two arrays with a row per node. A node's children are adjacent and com
 child 0. Hot loops index with unsigned integers, which spares numba's test for negative positions.
 """
 
+from typing import Any
+
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 from numpy import uint64 as u64
 
 from .binning import MISSING
@@ -14,6 +16,8 @@ from .workspace import Workspace
 
 CHILD, FEATURE, THRESHOLD, START, STOP = range(5)
 MEAN, LEFT_SHARE = range(2)
+
+trailing_zeros: Any = numbers.trailing_zeros
 
 ONE, SPAN = u64(1), u64(256)
 SMALL_NODE = 96
@@ -69,7 +73,7 @@ def _fill_histogram(
     sizes: np.ndarray,
     item: np.ndarray,
     work: Workspace,
-) -> int:
+) -> np.uint64:
     """Add the rows to the histogram; list its occupied cells, predictor by predictor, and return how many.
 
     A small node marks its cells in a bit mask, so that it never pays for the empty ones.
@@ -102,7 +106,7 @@ def _fill_histogram(
                 cells[count] = cell
                 count += u64(histogram[cell] != 0)
             ends[k] = count
-        return np.int64(count)
+        return count
     for k in range(tries):
         occupied[k * u64(4) + u64(3)] &= ~(ONE << u64(63))
         for word in range(k * u64(4), k * u64(4) + u64((sizes[tried[k]] + 63) >> 6)):
@@ -116,7 +120,7 @@ def _fill_histogram(
                 if not mask:
                     break
         ends[k] = count
-    return np.int64(count)
+    return count
 
 
 @kernel
@@ -233,7 +237,7 @@ def grow(
             pick = u64(k + np.int64(_uniform(key, ticks) * (width - k)))
             features[pick], features[k] = features[k], features[pick]
         rows = members[start:stop]
-        candidates = u64(_fill_histogram(bins, rows, tried, sizes, item, work))
+        candidates = _fill_histogram(bins, rows, tried, sizes, item, work)
         _accumulate(work.histogram, total, tries, work)
         if classes:
             _class_spread(bins, rows, tried, item, y, np.int64(candidates), work)
@@ -301,7 +305,7 @@ def descend(
             child = u64(nodes[node, CHILD]) + right
             leaf[row], rows[remaining] = child, row
             remaining += u64(nodes[child, CHILD] != 0)
-        active = np.int64(remaining)
+        active = int(np.int64(remaining))
 
 
 @kernel

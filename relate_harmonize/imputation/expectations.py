@@ -88,7 +88,7 @@ def _rows(problem: Problem, part: int, scores: Scores) -> Iterator[dict[str, Any
         donors = [problem.studies[study] for study in np.flatnonzero(collected[j])]
         people = int(run_starts(block.person[known]).sum())
         limits = _limits(block, j, known, usable)
-        for study in np.flatnonzero(np.bincount(block.study[block.gaps[j]])):
+        for study in np.flatnonzero(np.bincount(block.study[block.gaps[j]])).tolist():
             rows = block.rows_of_study(study)
             gaps = rows.start + np.flatnonzero(block.gaps[j, rows])
             seen = np.count_nonzero(~np.isnan(block.values[j, rows]))

@@ -46,7 +46,7 @@ def published(block: Block, settings: Settings, threads: int | None, advance: Ad
     for sweep in range(settings.sweeps or SWEEPS):
         before = values.copy()
         for j in order:
-            used = [k for k in np.flatnonzero(block.may_predict & present) if k != j]
+            used = [k for k in np.flatnonzero(block.may_predict & present).tolist() if k != j]
             forest, x = plain_forest(
                 block,
                 j,
