@@ -80,7 +80,8 @@ def _check(arguments: Namespace) -> int:
         sources[name] = source
     table = check_map(project.vmap, sources or None, progress=sys.stderr.isatty()).table
     for found in table.iter_rows(named=True):
-        place = " ".join(str(found[part]) for part in ("sheet", "row") if found[part] is not None)
+        parts = (found["row"] and f"{found['sheet']} row {found['row']}", found["study"])
+        place = ", ".join(filter(None, parts)) or "map"
         print(f"{found['severity']} [{found['code']}] {place}: {found['message']}")
     errors, warnings = ((table["severity"] == severity).sum() for severity in ("error", "warning"))
     print(f"{path}: errors {errors}, warnings {warnings}.")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
-from inspect import signature
+from inspect import Parameter, signature
 from typing import Any
 
 from ..support.errors import HarmonizeError, require_known
@@ -59,18 +59,26 @@ class Call(Node):
             return value_of(value) if isinstance(value, Node) else value
 
         arguments, keywords = [resolve(argument) for argument in self.arguments], resolve(self.keywords)
-        owner = arguments.pop(0) if self.function.startswith(".") else import_module("relate_harmonize")
+        is_method = self.function.startswith(".")
+        owner = arguments.pop(0) if is_method else import_module("relate_harmonize")
         function = getattr(owner, self.function.removeprefix("."))
         parameters = signature(function).parameters
-        require_known(keywords, list(parameters)[len(arguments) :], f"{self.step} setting")
-        for name, parameter in list(parameters.items())[len(arguments) :]:
-            if parameter.default is parameter.empty and name not in keywords:
-                raise HarmonizeError(f"{self.step} has no {name} yet. Give it one.")
+        self._require_fit(list(parameters.values())[len(arguments) :])
         if "progress" in parameters:
             keywords["progress"] = progress
         return function(*arguments, **keywords)
 
+    def _require_fit(self, settable: list[Parameter]) -> None:
+        require_known(self.keywords, [parameter.name for parameter in settable], f"{self.step} setting")
+        for parameter in settable:
+            if parameter.default is Parameter.empty and parameter.name not in self.keywords:
+                raise HarmonizeError(f"{self.step} has no {parameter.name} yet. Give it one.")
+
     def code(self) -> str:
+        """Values are written as literals, and a name that is no plain word is refused."""
+        for name in self.keywords:
+            if not name.isidentifier():
+                raise HarmonizeError(f"There is no {self.step} setting {name!r}. Remove it.")
         parts = [repr(argument) for argument in self.arguments]
         function = parts.pop(0) + self.function if self.function.startswith(".") else f"rh.{self.function}"
         parts += [f"{name}={value!r}" for name, value in self.keywords.items()]

@@ -147,8 +147,8 @@ class Project:
             )
             _require(rows, path, "map", '"map.xlsx"')
             vmap = read_map(kept)
-        sources = _each_path(sources, lambda source: path.parent / Path(source).expanduser())
-        map_file = path.parent / kept if isinstance(kept, str) else None
+        sources = _each_path(sources, lambda source: _beside(path, source))
+        map_file = _beside(path, kept) if isinstance(kept, str) else None
         return cls(sources, vmap, settings, contents.get("seed", 0), map_file)
 
     @cached_property
@@ -179,6 +179,11 @@ def relative(path: PathLike, folder: Path) -> str:
     inside = path.is_relative_to(folder)
     start, end = (folder, path) if inside else (folder.resolve(), path.parent.resolve() / path.name)
     return Path(os.path.relpath(end, start) if start.drive == end.drive else end).as_posix()
+
+
+def _beside(project: Path, path: str) -> Path:
+    """The inverse of `relative`."""
+    return (project.parent.resolve() if path.startswith("..") else project.parent) / Path(path).expanduser()
 
 
 def _each_path(source: Any, change: Callable[[Any], Any], other: Callable[[Any], Any] = lambda s: s) -> Any:

@@ -14,6 +14,7 @@ from .pipeline import Pipeline
 from .results import NAMES, Results
 
 USUAL = {"format": ".csv", "draws": 20}
+TABLES = ("harmonized", "draws_for_analysis", "best_guess_for_prediction")
 PURPOSES = {
     "report": "For a paper's supplement. It holds no participant's data.",
     "harmonized": "The joined table as measured, with its gaps.",
@@ -60,18 +61,17 @@ def deliveries(pipeline: Pipeline, folder: Path) -> dict[str, Call]:
     return calls
 
 
-def targets(pipeline: Pipeline, folder: Path) -> list[Path]:
-    """Every file that exporting may replace."""
-    files = [folder / name for name in deliveries(pipeline, folder)]
-    return files + [
-        codebook_path(file) for file in files if file.suffix in FORMATS and file.suffix != ".xlsx"
-    ]
+def targets(folder: Path) -> list[Path]:
+    """Every file that an export may write. The next one replaces or removes them all."""
+    tables = [folder / f"{name}{suffix}" for name in TABLES for suffix in FORMATS]
+    return [folder / "report.html", folder / "results.zip", *tables, *map(codebook_path, tables)]
 
 
 def export(results: Results, folder: PathLike, overwrite: bool, progress: Progress) -> None:
     """Bring every result up to date and write the files, all or none, so that old and new never mix."""
     folder = Path(folder).expanduser()
-    paths = targets(results.pipeline, folder)
+    paths = targets(folder)
+    deliveries(results.pipeline, folder)  # Refuses faulty settings before the long work.
     for path in paths:
         require_not_input(path, results.project.sources)
     if not overwrite and (existing := [path.name for path in paths if path.exists()]):
@@ -89,5 +89,8 @@ def export(results: Results, folder: PathLike, overwrite: bool, progress: Progre
             for call in calls.values():
                 call.make(lambda node: results.compute(node, progress), progress)
                 advance()
+        for earlier in paths:
+            if not (Path(scratch) / earlier.name).exists():
+                earlier.unlink(missing_ok=True)
         for file in Path(scratch).iterdir():
             file.replace(report if file.name == "report.html" else folder / file.name)

@@ -71,7 +71,7 @@ class Pipeline:
 
     def _add(self, step: str, name: str, *arguments: Node, function: str = "", **defaults: Any) -> None:
         settings = {k: v for k, v in self.settings.get(step, {}).items() if k != "complete_cases"}
-        keywords = defaults | self._with_groups(settings)
+        keywords = defaults | (self._with_groups(settings) if step in ("impute", "evaluate") else settings)
         self.named[name] = self.calls[step] = Call(name, step, function or step, arguments, keywords)
 
     def _with_groups(self, settings: Mapping[str, Any]) -> dict[str, Any]:

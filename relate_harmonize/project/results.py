@@ -16,11 +16,17 @@ if TYPE_CHECKING:
 NAMES = ("cohorts", "related", "imputed", "checked", "table_one", "pooled")
 
 
+def _result(name: str) -> Any:
+    return property(lambda self: self.current(self.pipeline.named.get(name)))
+
+
 class Results:
     """`cohorts`, `related`, `imputed`, `checked`, `table_one` and `pooled`, as attributes.
 
     Each is None until it is computed, and again once anything that it came from has changed.
     """
+
+    cohorts, related, imputed, checked, table_one, pooled = map(_result, NAMES)
 
     def __init__(self, project: Project, given: Mapping[str, Any] | None = None) -> None:
         self.project, self.given = project, given or {}
@@ -32,11 +38,6 @@ class Results:
         results = Results(project, self.given)
         results._made = self._made
         return results
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in NAMES:
-            raise AttributeError(f"There is no result {name!r}. Choose from {', '.join(NAMES)}.")
-        return self.current(self.pipeline.named.get(name))
 
     def __repr__(self) -> str:
         return f"Results({', '.join(name for name in NAMES if getattr(self, name) is not None)})"

@@ -9,6 +9,7 @@ import polars as pl
 from ..cohorts.lists import code_key, join_list, split_list
 from ..mapping import VariableMap
 from ..mapping.format import FIRST_ROW
+from ..support.errors import HarmonizeError
 
 Row = Mapping[str, Any]
 
@@ -55,6 +56,14 @@ def rows_naming(vmap: VariableMap, sheet: str, column: str, names: Collection[st
 def with_variable(vmap: VariableMap, number: int, row: Row | None) -> VariableMap:
     """Change a variable's row, or remove it. Its rules take its new name, or go with it."""
     old, rules = row_of(vmap, "variables", number).get("name"), vmap.rules
+    if (
+        row
+        and (taken := rows_naming(vmap, "variables", "name", [row.get("name", "")]).keys() - {number})
+        and row["name"] != old
+    ):
+        raise HarmonizeError(f"Row {min(taken)} already has the name {row['name']!r}. Choose another.")
+    if row is not None and old and not row.get("name"):
+        raise HarmonizeError("A variable needs a name. Type one, or remove the variable.")
     if old and len(rows_naming(vmap, "variables", "name", [old])) == 1:
         its = _names(rules, "variable", [old])
         if row is None:

@@ -54,7 +54,7 @@ class ExportPanel(Panel):
 
     def choose_folder(self) -> None:
         def chosen(folder: Path) -> None:
-            self.desk.write(targets(self.desk.results.pipeline, folder), lambda: self.export(folder))
+            self.desk.write(targets(folder), lambda: self.export(folder))
 
         self.desk.dialog = Picker(
             self.desk, "Name a folder for the results", "save", chosen, name="results"

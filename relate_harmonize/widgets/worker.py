@@ -63,7 +63,7 @@ class Worker:
         """Call `work`, and then `then` with its result or its exception, unless it was cancelled."""
         self.cancel()
         self.job = job = Job(title, self._on_progress)
-        thread = Thread(target=self._run, args=(job, work, then), name=title, daemon=True)
+        thread = Thread(target=self._run, args=(job, work, then), name=f"Workbench: {title}", daemon=True)
         thread.start()
         return thread
 

@@ -11,6 +11,7 @@ import time
 from contextlib import contextmanager
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE = 240
@@ -28,12 +29,17 @@ def wait_for(condition):
 
 class Lab:
     def __init__(self, root, info, browser):
-        self.root, self.browser = root, browser
+        self.root, self.pid, self.browser = root, info["pid"], browser
         self.origin, self.token = f"http://127.0.0.1:{info['port']}", info["token"]
 
     def kernels(self):
         with build_opener(ProxyHandler({})).open(f"{self.origin}/api/kernels?token={self.token}") as reply:
             return [kernel["id"] for kernel in json.load(reply)]
+
+    def kill(self, kernel):
+        """As the system does when memory runs out."""
+        (process,) = (p for p in psutil.Process(self.pid).children() if kernel in " ".join(p.cmdline()))
+        process.kill()
 
     def visit(self, path="", viewport=LAPTOP):
         """A new page with a workspace of its own, whose file browser shows `path`."""
@@ -86,17 +92,22 @@ class User:
         self.until(self.bench.get_by_role("button", name=f"{step}: {state}"), ".rh-bottom [role=alert]")
         expect(self.bench.get_by_role("progressbar")).to_have_count(0)
 
+    def reload(self):
+        self.page.reload()
+        self.until(self.bench.get_by_role("navigation"))
+
     def cancel(self):
         self.press("Cancel")
         self.sees("Cancelled")
 
     def close(self):
         """Close the tab, discarding any changes, and then the page."""
+        tab = self.page.locator("#jp-main-dock-panel .lm-TabBar-tab[data-id^=relate-harmonize]")
         unsaved = self.page.locator(".rh-unsaved").count()
         with self.page.expect_response(
             lambda reply: reply.request.method == "DELETE" and "/api/sessions" in reply.url
         ):
-            self.page.locator(".lm-TabBar-tab[data-id^=relate-harmonize] .lm-TabBar-tabCloseIcon").click()
+            tab.locator(".lm-TabBar-tabCloseIcon").click()
             if unsaved:
                 self.page.get_by_role("button", name="Discard").click()
         self.page.close()
