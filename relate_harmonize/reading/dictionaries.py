@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from html import unescape
 from pathlib import Path
 
 import polars as pl
 
+from ..support.errors import HarmonizeError
 from .delimited import DelimitedTable
-from .excel import SheetTable
+from .excel import SheetTable, sheets
 from .table import Codebook, explaining
 
 CODEBOOK_COLUMNS = ["variable", "label", "type", "unit", "min", "max", "codes", "note"]
@@ -37,12 +39,21 @@ class Dictionary:
 
 
 class Redcap(Dictionary):
-    signature = re.compile(r"variable / field name\W+form name|field_name\W+form_name")
+    signature = re.compile(r"(?=.*field[ _]name\b)(?=.*form[ _]name\b)")
+
+    def _fields(self) -> dict[str, tuple[str, ...]]:
+        """Each field's type, label, choices and flag. The download and the API spell the headers differently."""
+        headers = {"_".join(re.findall("[a-z]+", name.lower())): name for name in self.entries.columns}
+        wanted = ("field_name", "field_type", "field_label", "choices", "identifier")
+        found = [next((headers[h] for h in headers if part in h), None) for part in wanted]
+        columns = [self.entries[name] if name else [""] * self.entries.height for name in found]
+        return {name.lower(): tuple(rest) for name, *rest in zip(*columns, strict=True)}
 
     def describe(self, origin: str, header: Sequence[str]) -> Codebook | None:
-        # The download and the API name the columns differently, in the same order.
-        fields = {row[0].lower(): row for row in self.entries.iter_rows() if len(row) > 10}
-        by_label = {_plain(row[4]).lower(): name for name, row in fields.items()}
+        fields = self._fields()
+        by_label = {_plain(label).lower(): name for name, (_, label, *_) in fields.items()}
+        # Of several fields with one label, any that is flagged may be the one that a column holds.
+        by_label |= {_plain(label).lower(): name for name, (_, label, _, flag) in fields.items() if flag}
         labels, value_labels, identifiers = {}, {}, {"redcap_survey_identifier"}
         for column in header:
             name, _, box = column.lower().partition("___")
@@ -50,7 +61,7 @@ class Redcap(Dictionary):
             name = name if name in fields else by_label.get(name.partition(" (choice=")[0], "")
             if name not in fields:
                 continue
-            _, _, _, kind, label, choices, _, _, _, _, flag, *_ = fields[name]
+            kind, label, choices, flag = fields[name]
             codes = _pairs(choices if kind in CHOICES else YES_NO.get(kind, ""), "|", ",")
             labels[column] = _plain(label)
             if box:
@@ -103,7 +114,14 @@ def codebook_path(path: Path) -> Path:
 
 
 def find_dictionaries(folder: Path) -> list[Dictionary]:
-    return [found for path in sorted(folder.glob("*.[cC][sS][vV]")) if (found := read_dictionary(path))]
+    found = [known for path in sorted(folder.glob("*.[cC][sS][vV]")) if (known := read_dictionary(path))]
+    # Opening every workbook would be slow, so those are looked into only if they are named as dictionaries.
+    for path in sorted(folder.glob("*[dD]ictionary*.xlsx")):
+        with suppress(HarmonizeError):
+            found += [
+                Redcap(s) for s in sheets(path)[:1] if Redcap.signature.match(",".join(s.header).lower())
+            ]
+    return found
 
 
 def read_dictionary(path: Path) -> Dictionary | None:

@@ -36,9 +36,14 @@ class SheetTable(SourceTable):
         self.sheet = sheet
         self.origin = path.name if alone else f"{path.name}, sheet {sheet}"
 
-    def _load(self, dtype: Any, **options: Any) -> fastexcel.ExcelSheet:
-        book = fastexcel.read_excel(self.path)
-        return book.load_sheet(self.sheet, header_row=None, skip_rows=0, dtypes=dtype, **options)
+    @cached_property
+    def _content(self) -> bytes:
+        """A sheet is loaded more than once, and must be the same each time even if someone saves it."""
+        return self.path.read_bytes()
+
+    def _load(self, dtype: Any) -> fastexcel.ExcelSheet:
+        book = fastexcel.read_excel(self._content)
+        return book.load_sheet(self.sheet, header_row=None, skip_rows=0, dtypes=dtype)
 
     @cached_property
     def _grid(self) -> pl.DataFrame:

@@ -149,7 +149,7 @@ class FrameTable(SourceTable):
         return [str(name).strip() for name in self._frame.columns]
 
     def _cells(self, columns: list[str], numbers: Collection[str]) -> LabelledTable:
-        place = {name: k for k, name in enumerate(self.header)}
+        place = {name: k for k, name in enumerate(self._header())}
         cells = self._frame if isinstance(self._frame, pl.DataFrame) else self._frame.iloc
         frame = to_polars(cells[:, [place[name] for name in columns]])
         frame.columns = columns
@@ -164,7 +164,7 @@ class ParquetTable(SourceTable):
         return [name.strip() for name in self._scan().collect_schema()]
 
     def _cells(self, columns: list[str], numbers: Collection[str]) -> LabelledTable:
-        place = {name: k for k, name in enumerate(self.header)}
+        place = {name: k for k, name in enumerate(self._header())}
         frame = to_polars(self._scan().select(pl.nth(place[name]).alias(name) for name in columns))
         return LabelledTable(frame, numbered(frame.height), self.origin)
 

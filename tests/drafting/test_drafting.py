@@ -185,6 +185,19 @@ def test_a_total_is_not_grouped_with_one_of_its_parts():
     assert draft({"A": parts, "B": {"span_total": normal(13, 1)}}).accept().rules.is_empty()
 
 
+def test_numbered_items_are_not_visits_and_numbered_readings_are_in_doubt():
+    items = {f"{scale}_{k}": cycle(0, 1, 2, 3) for scale in ("phq", "gad") for k in (1, 2)}
+    readings = {f"{name}_{k}": normal(100, 9) for name in ("sbp", "dbp") for k in (1, 2)}
+    drafted = draft({"A": {"id": range(N), **items, **readings}})
+    assert drafted.accept().variables["name"].to_list() == list(items)
+    assert drafted.proposals.filter(variable="sbp")["visit"].to_list() == ["1", "2"]
+
+
+def test_a_sign_in_a_name_tells_columns_apart():
+    sources = {"A": {"neut%": normal(60, 5), "neut#": normal(4, 1)}, "B": {"NEUT#": normal(4, 1)}}
+    assert draft(sources).accept().rules["source"].to_list() == ["neut#", "NEUT#"]
+
+
 def test_existing_rules_stay_and_teach_their_column_names():
     sources = {"A": {"v17": normal(5, 1)}, "B": {"V17": normal(5, 1)}, "C": {"other": cycle("a", "b")}}
     rule = {"variable": "glucose", "study": "A", "source": "v17", "x_owner": "lab"}

@@ -168,3 +168,12 @@ def test_datadic_labels_only_its_own_tables(tmp_path):
     read = [table.read() for table in open_source(tmp_path).values()]
     assert [table.labels.get("SCORE") for table in read] == [None, "Rating", "Weight"]
     assert (read[2].units, read[2].value_labels) == ({"SCORE": "kg"}, {"SCORE": {"1": "Light", "2": "Heavy"}})
+
+
+def test_a_redcap_dictionary_that_was_rearranged_in_excel_still_protects(tmp_path):
+    (tmp_path / "export.csv").write_text("record_id,mail,age\n1,a@example.org,70\n")
+    rows = [["Identifier?", "Form Name", "Variable / Field Name"], ["", "f", "record_id"], ["y", "f", "mail"]]
+    workbook(tmp_path / "Trial_DataDictionary.xlsx", fields=rows)
+    assert {name: table.columns for name, table in open_source(tmp_path).items()} == {
+        "export.csv": ["record_id", "age"]
+    }

@@ -1,5 +1,6 @@
 """How alike the names and labels of variables and columns are, for all pairs at once."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from scipy import sparse
 from .words import ANSWER, VAGUE, pieces, words
 
 Words = tuple[str, ...]
+MARKS = re.compile(r"[1-9]\d*|0(?!\d)|[%#+]|-$")
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,10 @@ def likeness(wanted: Sequence[Naming], offered: Sequence[Naming]) -> tuple[np.nd
     # Two columns of Male and Female are alike whatever they are called.
     same_answers = _same(_telling_answers, wanted, offered) == 1
     scores[same_answers] = 0.55 + 0.42 * scores[same_answers]
-    # `trial 1` is not `trial 2`, however long the rest of the name.
-    numbers = _same(lambda n: " ".join(str(int(w)) for w in pieces(n.name) if w.isdecimal()), wanted, offered)
-    scores[numbers == -1] *= 0.4
-    same_name = _same(lambda n: "".join(pieces(n.name)) or n.name, wanted, offered) == 1
+    # `trial 1` is not `trial 2`, however long the rest of the name, and `neut%` is not `neut#`.
+    conflict = _same(lambda n: " ".join(MARKS.findall(n.name)), wanted, offered) == -1
+    scores[conflict] *= 0.4
+    same_name = (_same(lambda n: "".join(pieces(n.name)) or n.name, wanted, offered) == 1) & ~conflict
     scores[same_name] = 1
     return scores, ((by_label > by_name) | same_answers) & ~same_name
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ...cohorts import Variable
 from ...cohorts.lists import join_list
 from ...support.errors import HarmonizeError
 from ...support.progress import Advance
-from .fitting import DOUBT, fit_of, peers_of
+from .fitting import DOUBT, Fit, fit_of, peers_of
 from .inventing import clashing_codes, free_name, invent
 from .keys import is_bookkeeping
 from .matching import Naming, likeness
@@ -69,15 +69,10 @@ def _offers(study: Study, everything: bool) -> tuple[list[list[Column]], list[Na
 
 
 def _match(columns: Sequence[Column], score: float, by_label: bool) -> Match:
-    label = columns[0].label
-    reason = (
-        f"label {label!r}"
-        if by_label and label
-        else "similar words or levels"
-        if by_label
-        else "similar name"
-    )
-    return Match(columns, score, "same name" if score == 1 else reason)
+    if by_label:
+        label = columns[0].label
+        return Match(columns, score, f"label {label!r}" if label else "similar words or levels")
+    return Match(columns, score, "same name" if score == 1 else "similar name")
 
 
 def find_targets(targets: Sequence[Target], studies: Sequence[Study], advance: Advance) -> None:
@@ -147,34 +142,43 @@ def rule_proposals(target: Target, studies: Mapping[str, Study]) -> Iterator[dic
     peers = peers_of(variable, best)
     has_bare_codes = variable.is_category and variable.holds_numbers and not target.meanings
     clashing = clashing_codes(best) if has_bare_codes else set()
-    for name in (name for name in studies if name in target.matches and name not in target.settled):
-        fitted = []
-        for match in target.matches[name]:
-            fits = [fit_of(variable, column, peers, target.meanings) for column in match.columns]
-            if match.columns[0] in clashing:
-                fits = [fit.note("the studies' codes differ: check what each means", DOUBT) for fit in fits]
-            if target.is_new and (variable.type == "text" or (len(target.matches) == 1 and len(studies) > 1)):
-                why = "free text" if variable.type == "text" else "found in no other study"
-                fits = [fit.note(why, DOUBT) for fit in fits]
-            fitted.append((match.score * min(fit.score for fit in fits), match, fits))
-        fitted.sort(key=lambda found: -found[0])
-        for rank, (score, match, fits) in enumerate(fitted[:ALTERNATIVES], 1):
-            notes = [match.reason]
-            if len(fitted) > 1 and fitted[0][0] - fitted[1][0] < TIE:
-                score, notes = score * DOUBT, [*notes, "another column fits as well"]
-            for column, fit in zip(match.columns, fits, strict=True):
-                # What never changes needs no visit, and is then known at all of them.
-                is_timeless = variable.scope == "participant" and len(match.columns) == 1
-                yield _proposal(
-                    variable.name, replace(column, visit=None) if is_timeless else column, studies[name]
-                ) | {
-                    "missing": join_list(fit.missing) or None,
-                    "recode": fit.recode,
-                    "unit": fit.unit,
-                    "score": round(score, 2),
-                    "rank": rank,
-                    "reason": "; ".join(notes + fit.notes),
-                }
+
+    def judged(column: Column) -> Fit:
+        fit = fit_of(variable, column, peers, target.meanings)
+        if column in clashing:
+            fit.note("the studies' codes differ: check what each means", DOUBT)
+        if target.is_new and variable.type == "text":
+            fit.note("free text", DOUBT)
+        elif target.is_new and len(target.matches) == 1 < len(studies):
+            fit.note("found in no other study", DOUBT)
+        return fit
+
+    for name, study in studies.items():
+        if name in target.matches and name not in target.settled:
+            yield from _ranked(
+                variable, study, [(m, list(map(judged, m.columns))) for m in target.matches[name]]
+            )
+
+
+def _ranked(
+    variable: Variable, study: Study, fitted: list[tuple[Match, list[Fit]]]
+) -> Iterator[dict[str, Any]]:
+    scored = [(match.score * min(fit.score for fit in fits), match, fits) for match, fits in fitted]
+    scored.sort(key=lambda found: -found[0])
+    is_tie = len(scored) > 1 and scored[0][0] - scored[1][0] < TIE
+    for rank, (score, match, fits) in enumerate(scored[:ALTERNATIVES], 1):
+        for column, fit in zip(match.columns, fits, strict=True):
+            # What never changes needs no visit, and is then known at all of them.
+            is_timeless = variable.scope == "participant" and len(match.columns) == 1
+            yield _proposal(variable.name, column, study) | {
+                "visit": None if is_timeless else column.visit,
+                "missing": join_list(fit.missing) or None,
+                "recode": fit.recode,
+                "unit": fit.unit,
+                "score": round(score * DOUBT if is_tie else score, 2),
+                "rank": rank,
+                "reason": "; ".join([match.reason, *fit.notes, *["another column fits as well"] * is_tie]),
+            }
 
 
 def key_proposals(study: Study, settled: Collection[str]) -> Iterator[dict[str, Any]]:
@@ -198,5 +202,4 @@ def _proposal(variable: str, column: Column, study: Study) -> dict[str, Any]:
         "table": column.table if len(study.tables) > 1 else None,
         "source": column.source,
         "where": column.where,
-        "visit": column.visit,
     }

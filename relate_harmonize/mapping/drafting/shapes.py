@@ -87,30 +87,28 @@ def _by_person(columns: list[Column], frame: pl.DataFrame, keys: Mapping[str, Ke
 
 
 def _wide(columns: list[Column]) -> list[Column]:
-    families: dict[str, dict[str, re.Match[str]]] = defaultdict(dict)
+    families: dict[str, dict[Column, re.Match[str]]] = defaultdict(dict)
     for column in columns:
-        if found := WIDE.fullmatch(column.stem):
-            families[found[1].casefold()][column.source] = found
-    series = [family for family in families.values() if len(family) > 1]
-    # One numbered family alone is as likely to be a questionnaire's items.
-    numberings = Counter(tuple(found[3] for found in family.values()) for family in series)
-    visits = {
-        source: found
-        for family in series
-        for source, found in family.items()
-        if found[2] or (numberings[tuple(other[3] for other in family.values())] > 1 and len(family) <= 8)
-    }
-    if not visits:
-        return columns
-    first = str(min(int(found[3]) for found in visits.values()))
-    shaped = []
-    for column in columns:
-        if found := visits.get(column.source):
-            stem, unit = split_unit(found[1])
-            shaped.append(replace(column, stem=stem, unit=column.unit or unit, visit=str(int(found[3]))))
-        else:
-            shaped.append(replace(column, visit=first))
-    return shaped
+        # Bare numbers after columns of a few codes are a questionnaire's items.
+        if (found := WIDE.fullmatch(column.stem)) and (found[2] or not column.codes):
+            families[found[1].casefold()][column] = found
+    series = [(tuple(found[3] for found in f.values()), f) for f in families.values() if len(f) > 1]
+    alike = Counter(numbers for numbers, _ in series)
+    shaped = {}
+    for numbers, family in series:
+        for column, found in family.items():
+            if found[2] or alike[numbers] > 1:
+                stem, unit = split_unit(found[1])
+                doubt = (
+                    column.doubt
+                    if found[2]
+                    else "its number is taken for a visit, and not a repeated reading"
+                )
+                shaped[column] = replace(
+                    column, stem=stem, unit=column.unit or unit, visit=str(int(found[3])), doubt=doubt
+                )
+    first = min((str(column.visit) for column in shaped.values()), key=int, default=None)
+    return [shaped.get(column) or replace(column, visit=first) for column in columns]
 
 
 def _tests(columns: Mapping[str, Column], read: LabelledTable) -> Iterator[Column]:
