@@ -43,10 +43,11 @@ class Cells:
 
     def gather(self, places: pl.Series) -> "Cells":
         """The cells at these places; a missing cell where the place is empty."""
-        status = self.status.gather(places)
+        # A gather from many chunks must search for each cell's.
+        status = self.status.rechunk().gather(places)
         status = status.fill_null(Status.MISSING.value) if places.has_nulls() else status
         faults = {fault: where.gather(places).fill_null(False) for fault, where in self.faults.items()}
-        return Cells(self.values.gather(places), status, faults)
+        return Cells(self.values.rechunk().gather(places), status, faults)
 
 
 def factorize(column: pl.Series) -> tuple[pl.Series, pl.Series]:

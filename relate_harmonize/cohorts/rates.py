@@ -29,7 +29,7 @@ class Timeline:
         self.height = frame.height
         self.rows = keys["row"].cast(pl.Int64).to_numpy()
         self.months = keys["months"].to_numpy()
-        self.person = np.cumsum(keys.select(_new_person()).to_series().to_numpy())
+        self.person = np.cumsum(keys.select(new_person()).to_series().to_numpy())
         follows = np.zeros(self.height, dtype=bool)
         follows[self.rows[1:]] = (np.diff(self.person) == 0) & (np.diff(self.months) >= LEAST_MONTHS)
         self.can_have_rate = pl.Series(follows)
@@ -60,12 +60,12 @@ class Timeline:
         return rate, status.zip_with(inherited, why).cast(STATUS)
 
 
-def _new_person() -> pl.Expr:
+def new_person() -> pl.Expr:
     return pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in PERSON)
 
 
 def _in_order(keys: pl.DataFrame) -> bool:
     """Whether each person's rows stand together, with time strictly rising, as `harmonize` leaves them."""
-    starts = keys.select(_new_person()).to_series()
+    starts = keys.select(new_person()).to_series()
     rising = (starts | (keys["months"].diff() > 0)).all()
     return bool(rising) and not keys.select(PERSON).filter(starts).is_duplicated().any()

@@ -46,16 +46,12 @@ def observed_or_missing(values: pl.Series) -> pl.Series:
 
 def marked(status: pl.Series, where: pl.Series, mark: Status) -> pl.Series:
     """`status`, with `mark` where `where` is true."""
-    return _ALONE[mark].zip_with(_certain(where), status).alias(status.name)
+    return _ALONE[mark].zip_with(where, status).alias(status.name)
 
 
 def emptied(values: pl.Series, where: pl.Series) -> pl.Series:
     """`values`, empty where `where` is true."""
-    return values.gather(_NOWHERE).zip_with(_certain(where), values) if where.any() else values
-
-
-def _certain(where: pl.Series) -> pl.Series:
-    return where.fill_null(False) if where.has_nulls() else where
+    return values.gather(_NOWHERE).zip_with(where, values) if where.any() else values
 
 
 def plain_status(frame: pl.DataFrame) -> pl.DataFrame:

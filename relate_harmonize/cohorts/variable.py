@@ -103,7 +103,9 @@ class Variable:
             return numbers.round().cast(pl.Int64).cast(self.dtype)
         if self.levels:
             return numbers.round(9).replace({np.round(float(level), 9): level for level in self.levels})
-        return numbers if self.min is None and self.max is None else numbers.clip(self.min, self.max)
+        low = self.min is not None and (numbers < self.min).any()
+        high = self.max is not None and (numbers > self.max).any()
+        return numbers.clip(self.min, self.max) if low or high else numbers
 
     def encode(self, column: pl.Series) -> np.ndarray:
         """Floats with NaN for empty cells. A category becomes the position of its level."""

@@ -1,7 +1,6 @@
 """`harmonize`: studies' files to `Cohorts`."""
 
 import hashlib
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from ..mapping.findings import Log, counted, findings_table
 from ..mapping.plan import parse_map
 from ..support.errors import HarmonizeError
 from ..support.progress import Progress
+from ..support.threads import thread_map
 from .running import as_studies, run, sets_aside
 from .tracing import origins
 from .validating import table_schema
@@ -92,13 +92,14 @@ def _notes(findings: pl.DataFrame) -> list[str]:
 
 
 def _inputs(studies: list[Joined]) -> pl.DataFrame:
-    @cache
     def checksum(path: Path) -> str:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
+    paths = list({table.source.path for study in studies for table in study.tables if table.source.path})
+    checksums: dict[Path | None, str] = dict(zip(paths, thread_map(checksum, paths, None), strict=True))
     rows = [
-        (study.source, table.origin, checksum(table.source.path) if table.source.path else None)
+        (study.source, table.origin, checksums.get(table.source.path))
         for study in studies
         for table in study.tables
     ]

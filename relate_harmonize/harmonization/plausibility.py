@@ -59,7 +59,9 @@ class Plausibility:
     def compare_studies(self) -> None:
         """Set each rule's values against those of the rule with the middle median."""
         for found in self.quartiles.values():
-            usual = sorted(found, key=lambda one: one.median)[(len(found) - 1) // 2]
+            usual = sorted(found, key=lambda one: (one.median, one.rule.row, one.log.place.study))[
+                (len(found) - 1) // 2
+            ]
             for one in found:
                 _compare(one, usual)
 

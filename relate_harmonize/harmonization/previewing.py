@@ -75,7 +75,7 @@ class ValueCounts:
 
     @property
     def table(self) -> pl.DataFrame:
-        return pl.DataFrame(self.rows, VALUES_SCHEMA, orient="row")
+        return pl.DataFrame(self.rows, VALUES_SCHEMA, orient="row").sort("row", "study", maintain_order=True)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -20,7 +20,11 @@ from ..mapping.findings import Log, counted, suggestion
 from ..mapping.plan import Plan
 from ..support.errors import listing, require_known
 from ..support.progress import Progress, tracking
+from ..support.threads import thread_count, thread_map
 from .plausibility import Plausibility
+
+# Each holds its files in memory while it is joined.
+MOST_STUDIES_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -50,16 +54,23 @@ def run(
 ) -> Outcome | None:
     """Goes as far as errors allow, so that all of them are found. None if no study could be joined."""
     plausibility = Plausibility()
-    options = Options(set_aside, [plausibility.observe, *observers])
-    joined = []
+    cores = thread_count(None)
+    together = min(cores, len(studies.names), MOST_STUDIES_AT_ONCE)
+    options = Options(set_aside, [plausibility.observe, *observers], cores // together)
+    # A log per study keeps the findings in one order, whichever study finishes first.
+    logs = {name: Log().at(study=name) for name in studies.names}
     with tracking(progress, len(studies.names) + 1, "Harmonizing") as advance:
-        for name in studies.names:
-            own = log.at(study=name)
-            with own.catching("unreadable_source"):
-                if study := join_study(name, studies.tables(name), plan, own, options, advance):
-                    joined.append(study)
+
+        def join(name: str) -> Joined | None:
+            study = None
+            with logs[name].catching("unreadable_source"):
+                study = join_study(name, studies.tables(name), plan, logs[name], options, advance)
             advance()
+            return study
+
+        joined = [study for study in thread_map(join, studies.names, together) if study]
         plausibility.compare_studies()
+        log.found += [finding for own in logs.values() for finding in own.found]
         _check_study_names(plan, studies.names, joined, log)
         outcome = _finish(joined, plan, log, set_aside) if joined else None
         advance()

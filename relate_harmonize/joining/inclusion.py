@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from ..cohorts.derived import holds
-from ..cohorts.rates import DAYS_PER_MONTH, PERSON
+from ..cohorts.rates import DAYS_PER_MONTH, PERSON, new_person
 from ..cohorts.status import CENSORED, GAPS, Status, marked
 from ..cohorts.variable import Variable
 from ..mapping.findings import Log, counted
@@ -34,11 +34,9 @@ class Flow:
         self.sizes: dict[str, tuple[int, int]] = {}
 
     def count_visits(self, step: str, frame: pl.DataFrame) -> None:
-        people = pl.len()
-        if "participant" in frame:
-            # Each person's visits stand together.
-            people = pl.col("participant").ne_missing(pl.col("participant").shift()).sum()
-        counts = frame.group_by("study", maintain_order=True).agg(pl.len(), people=people)
+        # Each person's visits stand together.
+        starts = frame.select("study", first=new_person() if "participant" in frame else pl.lit(True))
+        counts = starts.group_by("study", maintain_order=True).agg(pl.len(), pl.col("first").sum())
         sizes = dict.fromkeys(self.sizes, (0, 0)) | {study: (n, p) for study, n, p in counts.iter_rows()}
         for study, (visits, participants) in sizes.items():
             before = self.sizes.get(study, (visits, 0))[0]

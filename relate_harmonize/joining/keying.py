@@ -12,6 +12,7 @@ from ..mapping.applying import Applied
 from ..mapping.findings import Log, counted
 from ..mapping.rules import Rule
 from ..support.progress import Advance
+from ..support.threads import thread_map
 from .binding import TIME_KEYS, Bound
 from .choosing import Offer, Route, choose
 from .loading import Loaded, Options, row_list
@@ -59,11 +60,12 @@ def key_table(bound: Sequence[Bound], log: Log, options: Options, advance: Advan
         read = {key: Cells(c.values.filter(~keyless), c.status.filter(~keyless)) for key, c in read.items()}
     left_out["rows with no valid study, participant or visit"] = int(keyless.sum())
 
-    applied = []
-    for rule in (b.rule for b in bound if (b.rule.name, b.rule.visit) not in key_rules):
-        if rule.sound and (one := loaded.apply(rule)):
-            applied.append(one)
+    def apply(rule: Rule) -> Applied | None:
         advance(0)
+        return loaded.apply(rule)
+
+    others = [b.rule for b in bound if b.rule.sound and (b.rule.name, b.rule.visit) not in key_rules]
+    applied = [one for one in thread_map(apply, others, options.threads_for(loaded.frame.height)) if one]
     if len(read) < len(keys):
         return None
     values = {key: cells.values for key, cells in read.items()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ..cohorts.cells import describe_fault
+from ..cohorts.cells import Cells, describe_fault
 from ..cohorts.dates import AmbiguousDates
 from ..cohorts.lists import value_text
 from ..cohorts.syntax import Node
@@ -17,6 +17,7 @@ from ..support.errors import HarmonizeError, listing
 from .binding import Bound
 
 EXAMPLES = 5
+ROWS_FOR_THREADS = 20_000
 ARITHMETIC = {"sum", "product", "number", "column"}
 # By fault: the finding's code, what is wrong unless the variable says so, and the fix.
 FAULTS = {
@@ -43,6 +44,11 @@ class Options:
 
     set_aside: bool
     observers: Sequence[Observer] = ()
+    threads: int = 1
+
+    def threads_for(self, rows: int) -> int:
+        """On short columns, threads would only wait for each other."""
+        return self.threads if rows >= ROWS_FOR_THREADS else 1
 
 
 class Loaded:
@@ -58,7 +64,7 @@ class Loaded:
         columns = list(dict.fromkeys(header for header, _ in used)) or self.table.source.columns[:1]
         read = self.table.read(columns, numbers)
         self.frame, self.rows = read.frame, read.rows
-        self._admitted: dict[Node, pl.Series] = {}
+        self._admitted: dict[Node, Cells] = {}
 
     def keep_rows(self, keep: pl.Series) -> None:
         self.frame, self.rows, self._admitted = self.frame.filter(keep), self.rows.filter(keep), {}
@@ -68,20 +74,20 @@ class Loaded:
 
     def admitted(self, rule: Rule) -> pl.Series | None:
         """Which rows pass the rule's `where`; None if it has none."""
-        if rule.where is not None and rule.where not in self._admitted:
-            passed = compute(
+        if rule.where is None:
+            return None
+        if rule.where not in self._admitted:
+            self._admitted[rule.where] = compute(
                 rule.where, self.columns(rule), self.frame.height, "condition", rule.date_formats
             )
-            for unread in passed.faults.values():
-                message = (
-                    f"The filter cannot read {counted(int(unread.sum()), 'row')}{{examples}}, and skips them."
-                )
-                examples = self.examples(rule, rule.where.columns, unread.arg_true())
-                rule.log(self.log).add(
-                    "unreadable_filter", message, "warning", column="where", examples=examples
-                )
-            self._admitted[rule.where] = passed.values.fill_null(False)
-        return None if rule.where is None else self._admitted[rule.where]
+        passed = self._admitted[rule.where]
+        for unread in passed.faults.values():
+            message = (
+                f"The filter cannot read {counted(int(unread.sum()), 'row')}{{examples}}, and skips them."
+            )
+            examples = self.examples(rule, rule.where.columns, unread.arg_true())
+            rule.log(self.log).add("unreadable_filter", message, "warning", column="where", examples=examples)
+        return passed.values.fill_null(False)
 
     def apply(self, rule: Rule) -> Applied | None:
         """The rule's cells; None, with a finding, if it cannot be applied at all."""

@@ -24,6 +24,7 @@ def number_people(tables: Sequence[Keyed], log: Log) -> pl.Series:
     keys = [STUDY, ID] if all(STUDY in table.keys for table in tables) else [ID]
     names = [name for name, _ in keys]
     frames = [pl.DataFrame({key[0]: table.keys[key] for key in keys}) for table in tables]
+    frames = [frame.with_columns(pl.col(names[:-1]).str.to_lowercase()) for frame in frames]
     people = (
         pl.concat(frames).unique().sort(*names[:-1], pl.col("participant").str.len_bytes(), "participant")
     )

@@ -11,10 +11,12 @@ from ..cohorts.rates import months_since_first
 from ..cohorts.variable import KEYS
 from ..mapping.findings import Log, suggestion
 from ..mapping.plan import Plan
+from ..mapping.rules import Rule
 from ..mapping.settings import Settings
 from ..support.progress import Advance
+from ..support.threads import thread_map
 from .binding import Bound, bind_rules, visit_tables
-from .choosing import NO_SLOT, Chosen, choose
+from .choosing import NO_SLOT, Chosen, Offer, choose
 from .keying import Keyed, key_table
 from .loading import Options
 from .offering import gather_offers
@@ -52,6 +54,43 @@ def join_study(
         )
         return None
     bound = bind_rules(rules, tables, log)
+    by_table = _key_tables(bound, log, options, advance)
+    unbound_keys = {rule.name for rule in rules if rule.name in KEYS} - {b.rule.name for b in bound}
+    if unbound_keys or not by_table or not _have_ids(by_table, rules, log):
+        return None
+
+    keyed, timed = list(by_table.values()), {table: by_table[table] for table in visit_tables(bound)}
+    ids, codes = number_people(keyed, log), VisitCodes(keyed, settings.fold_visits)
+    nearest = _nearest_tables(timed, tables, settings, log)
+    pieces = [piece for table in timed for piece in split_table(timed[table], codes, table in nearest, log)]
+    visits = Visits(pieces, settings, log)
+    _add_people_without_visits(visits, keyed, pieces, ids.len())
+    keys = _in_order(visits, log)
+    if not keys.height:
+        log.add("no_rows", f"No row of {study!r} is left. Check its files, and the filters of its key rules.")
+        return None
+
+    left_out = _left_out(keyed, pieces, visits)
+    offers = gather_offers(keyed, pieces, keys["person"], ids.len(), log)
+    listed = {
+        name: [(o.rule.row, o.origin, ", ".join(o.rule.inputs)) for o in own] for name, own in offers.items()
+    }
+    columns = _place(offers, keys["person"], log, options, advance)
+    names = (
+        one_spelling(columns.pop("study").values)
+        if "study" in columns
+        else pl.repeat(study, keys.height, eager=True)
+    )
+    if names.has_nulls():
+        log.add("no_study", "Some participants are in no table that names their study. Add them to it.")
+        return None
+    has_ids = ID in keyed[0].keys or keys.height > ids.len()
+    keys = _spelled_out(keys.with_columns(study=names), ids, codes, has_ids)
+    return Joined(study, keys, has_ids, columns, listed, left_out, list(by_table))
+
+
+def _key_tables(bound: Sequence[Bound], log: Log, options: Options, advance: Advance) -> dict[Table, Keyed]:
+    """Every table with its rules applied; or none, if one cannot be read or keyed."""
     by_table: dict[Table, list[Bound]] = {}
     for one in bound:
         by_table.setdefault(one.table, []).append(one)
@@ -60,53 +99,37 @@ def join_study(
         with log.at(file=table.origin).catching("unreadable_source"):
             if found := key_table(own, log, options, advance):
                 keyed[table] = found
-    unbound_keys = {r.name for r in rules if r.name in KEYS} - {b.rule.name for b in bound}
-    if unbound_keys or not keyed or len(keyed) < len(by_table) or not _have_ids(keyed, plan, study, log):
-        return None
+    return keyed if len(keyed) == len(by_table) else {}
 
-    ids = number_people(list(keyed.values()), log)
-    codes, timed = VisitCodes(list(keyed.values()), settings.fold_visits), visit_tables(bound)
-    nearest = _nearest_tables({table: keyed[table] for table in timed}, tables, settings, log)
-    pieces = [piece for table in timed for piece in split_table(keyed[table], codes, table in nearest, log)]
-    visits = Visits(pieces, settings, log)
-    _add_people_without_visits(visits, list(keyed.values()), pieces, ids.len())
-    keys = _in_order(visits, log)
-    if not keys.height:
-        log.add("no_rows", f"No row of {study!r} is left. Check its files, and the filters of its key rules.")
-        return None
 
-    left_out = _left_out(list(keyed.values()), pieces, visits)
-    offers = gather_offers(list(keyed.values()), pieces, keys["person"], ids.len(), log)
-    listed = {
-        name: [(o.rule.row, o.origin, ", ".join(o.rule.inputs)) for o in own] for name, own in offers.items()
-    }
-    columns = {}
-    # Each variable's source cells are let go as soon as it is placed.
-    while offers:
-        name, own = offers.popitem()
-        chosen = choose(own, log, options.set_aside)
-        columns[name] = (
-            chosen.gather(keys["person"]) if own[0].rule.variable.scope == "participant" else chosen
-        )
+def _place(
+    offers: dict[str, list[Offer]], person: pl.Series, log: Log, options: Options, advance: Advance
+) -> dict[str, Chosen]:
+    """Each variable's column. Its source cells leave `offers`, and memory, as soon as it is made."""
+
+    def place(name: str) -> Chosen:
         advance(0)
-    names = columns.pop("study").values if "study" in columns else pl.repeat(study, keys.height, eager=True)
-    if names.has_nulls():
-        log.add("no_study", "Some participants are in no table that names their study. Add them to it.")
-        return None
-    keys = keys.with_columns(
-        study=one_spelling(names) if "study" in listed else names, participant=ids.gather(keys["person"])
-    )
+        own = offers.pop(name)
+        chosen = choose(own, log, options.set_aside)
+        return chosen.gather(person) if own[0].rule.variable.scope == "participant" else chosen
+
+    names = list(offers)
+    return dict(zip(names, thread_map(place, names, options.threads_for(person.len())), strict=True))
+
+
+def _spelled_out(keys: pl.DataFrame, ids: pl.Series, codes: VisitCodes, has_ids: bool) -> pl.DataFrame:
+    """Ids and visit codes in place of their numbers, and months where they are not mapped."""
+    keys = keys.with_columns(participant=ids.gather(keys["person"]))
     if "visit" in keys:
         keys = keys.with_columns(visit=pl.Series(codes.labels, dtype=pl.String).gather(keys["visit"]))
-    has_ids = ID in next(iter(keyed.values())).keys or keys.height > ids.len()
     if has_ids and "date" in keys and "months" not in keys:
         keys = keys.with_columns(months=months_since_first(pl.col("date"), ("person",)))
-    return Joined(study, keys.drop("person"), has_ids, columns, listed, left_out, list(keyed))
+    return keys.drop("person")
 
 
-def _have_ids(keyed: dict[Table, Keyed], plan: Plan, study: str, log: Log) -> bool:
+def _have_ids(keyed: dict[Table, Keyed], rules: Sequence[Rule], log: Log) -> bool:
     """Tables join on the participant, so each needs one, unless a lone table has no rule for it."""
-    rule = next((rule for rule in plan.rules_for(study) if rule.name == "participant"), None)
+    rule = next((rule for rule in rules if rule.name == "participant"), None)
     lacking = [table for table, found in keyed.items() if ID not in found.keys and (rule or len(keyed) > 1)]
     for table in lacking:
         hint = suggestion(rule.inputs[0], table.source.columns) if rule and rule.inputs else ""

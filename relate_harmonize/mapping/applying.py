@@ -22,6 +22,7 @@ from ..cohorts.lists import code_key
 from ..cohorts.status import CENSORED, Status, emptied
 from ..cohorts.syntax import Node
 from ..cohorts.typed_sql import GUESSED, Kind, Term
+from .recodes import Matcher
 from .rules import Rule
 
 SAMPLE = 50
@@ -42,11 +43,9 @@ def apply_rule(
     """`columns` are by the names that the rule uses, and `places` are the rows that its `where` admits."""
     if places is not None:
         columns, height = {name: columns[name].gather(places) for name in rule.inputs}, places.len()
-    inputs = {
-        name: rule.missing.blank(columns[name]) if rule.missing else columns[name] for name in rule.inputs
-    }
     if rule.formula is None:
-        return Applied(rule, _harmonized(inputs[rule.inputs[0]], rule), places)
+        return Applied(rule, _harmonized(columns[rule.inputs[0]], rule, rule.missing), places)
+    inputs = {name: _blanked(columns[name], rule.missing) for name in rule.inputs}
     result = compute(rule.formula, inputs, height, rule.wanted_kind, rule.date_formats)
     if result.values.dtype == pl.Float64 and rule.wanted_kind == "number":
         result = result.rejecting("not_finite", ~result.values.is_finite())
@@ -69,11 +68,15 @@ def _as_written(result: Cells) -> pl.Series:
     return result.status.cast(pl.String).replace_strict(signs, default="") + as_text(values)
 
 
-def _harmonized(column: pl.Series, rule: Rule) -> Cells:
+def _blanked(column: pl.Series, missing: Matcher | None) -> pl.Series:
+    return missing.blank(column) if missing else column
+
+
+def _harmonized(column: pl.Series, rule: Rule, missing: Matcher | None = None) -> Cells:
     if rule.recode is None:
-        return conform(column, rule.variable, rule.scale, rule.date_formats)
+        return conform(_blanked(column, missing), rule.variable, rule.scale, rule.date_formats)
     distinct, places = factorize(column)
-    recoded = rule.recode.apply(distinct, [str(level) for level in rule.variable.levels])
+    recoded = rule.recode.apply(_blanked(distinct, missing), [str(level) for level in rule.variable.levels])
     # A target such as NA is meant as text, where the variable takes any text.
     takes_text = rule.variable.type == "text" or rule.variable.lacks_levels
     cells = recoded if takes_text else conform(recoded.values, rule.variable, rule.scale, rule.date_formats)

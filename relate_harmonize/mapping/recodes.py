@@ -140,8 +140,11 @@ class Matcher:
         return self.first_interval + met[0] if decided else UNDECIDED
 
     def blank(self, column: pl.Series) -> pl.Series:
-        named = self.match(column) >= 0
-        return emptied(column, pl.Series(named)) if named.any() else column
+        if column.dtype in (pl.Float64, pl.Int64) and not (self.intervals or self.codes.shared_numbers):
+            for code in self.codes.by_number:
+                column = emptied(column, column == code)
+            return column
+        return emptied(column, pl.Series(self.match(column) >= 0))
 
 
 @lru_cache(maxsize=1024)

@@ -232,6 +232,20 @@ def test_one_file_may_hold_several_studies():
     assert cohorts.status["x"].to_list() == ["observed", "missing", "not_collected"]
 
 
+def test_spellings_of_a_study_in_one_file_hold_the_same_people():
+    source = table("site id visit x \n North 1 a 1 \n north 1 a 1 \n North 1 b 2")
+    assert rows(make(X, [rule("study", "site"), ID, VISIT, FROM_X]), source, "study", "x") == [
+        ("North", 1),
+        ("North", 2),
+    ]
+
+
+def test_long_tables_which_are_worked_in_threads_give_the_same_values():
+    order = np.random.default_rng(0).permutation(30_000)
+    source = pl.DataFrame({"id": order // 3, "visit": order % 3, "x": order, "y": -order})
+    assert rows(make(XY, [ID, VISIT, FROM_X, FROM_Y]), source, "x", "y") == [(k, -k) for k in range(30_000)]
+
+
 def test_a_where_on_a_key_leaves_rows_out_and_the_flow_counts_them():
     vmap = make([variable("x", max=9)], [ID, rule("visit", "visit", where="visit <> 'f'"), FROM_X])
     cohorts = rh.harmonize(vmap, {"A": table("id visit x \n 1 bl 1 \n 2 f 99")})
