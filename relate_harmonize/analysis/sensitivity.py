@@ -31,13 +31,18 @@ SIDE = pl.when(pl.col("ci_low") > 0).then(1).when(pl.col("ci_high") < 0).then(-1
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class StrategyComparison(Summarized):
-    """One model under several strategies. `table` has the rows of `Pooled.table` for each `strategy`."""
+class _Refits(Summarized):
+    """One model, pooled several times."""
 
     cohorts: Cohorts
     settings: Mapping[str, Any]
     table: pl.DataFrame
     notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class StrategyComparison(_Refits):
+    """One model under several strategies. `table` has the rows of `Pooled.table` for each `strategy`."""
 
     def summary(self) -> Summary:
         terms = _of_interest(self.table)
@@ -56,13 +61,8 @@ class StrategyComparison(Summarized):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ShiftSensitivity(Summarized):
+class ShiftSensitivity(_Refits):
     """One model with imputed values shifted. `table` has the rows of `Pooled.table` for each `shift`."""
-
-    cohorts: Cohorts
-    settings: Mapping[str, Any]
-    table: pl.DataFrame
-    notes: tuple[str, ...]
 
     def summary(self) -> Summary:
         title = f"{self.settings['formula']}, with the imputed {self.settings['variable']} shifted"

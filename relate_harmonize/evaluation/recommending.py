@@ -101,7 +101,7 @@ def on_mnar(tables: Tables, strategy: str) -> Iterator[str]:
     if found.height and (biases := found.filter(metric="standardized_bias")["estimate"].drop_nulls()).len():
         yield (
             f"Where high values went missing because they were high (MNAR), the imputed values were off by "
-            f"{biases.mean():+.2f} SD on average. If that could be so here, run a sensitivity analysis."
+            f"{biases.to_numpy().mean():+.2f} SD on average. If that could be so here, run a sensitivity analysis."
         )
 
 

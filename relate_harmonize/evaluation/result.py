@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SHOWN = ("mae", "nrmse", "correlation", "misclassification", "bias", "spread", "coverage")
-RELATIVE_ERROR = "Error relative to the donors' mean or commonest level"
+RELATIVE_ERROR = "Error relative to the baseline"
 HIDDEN = "Hidden (%)"
 WORDING = {
     "study": "{}",
@@ -106,7 +106,7 @@ class Evaluation(Summarized):
                     figures[title] = plot(laid_out(rows, pl.col("variable")), label, reference)
         else:
             ranks = laid_out(self.ranks.rename({"relative_error": "estimate"}), pl.lit(""))
-            figures["Error of the imputed values"] = plot(ranks, "Relative error", 1)
+            figures["Error of the imputed values"] = plot(ranks, RELATIVE_ERROR, 1)
             if self.overall.height > 1 and ranks["x"].n_unique() > 1:
                 figures["Rank of each strategy"] = rank_plot(ranks, HIDDEN)
         if self.relations.height:

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from .canvas import MUTED, PALETTE, colour, new_figure, shorten
 
 MOST_PANELS = 24
+LETTERS_PER_INCH = 14
 MARKERS = "os^Dv"
 
 
@@ -45,14 +46,10 @@ def finish(figure: Figure, series: list[str], x_label: str = "", y_label: str = 
     figure.supylabel(y_label, fontsize=10)
     if len(series) > 1:
         marks = [Line2D([], [], **series_style(k)) for k in range(len(series))]  # type: ignore[arg-type]
-        labels = [shorten(name) for name in series]
+        labels = [", ".join(map(shorten, name.split(", "))) for name in series]
+        fitting = int(LETTERS_PER_INCH * figure.get_figwidth() / (max(map(len, labels)) + 8))
         figure.legend(
-            marks,
-            labels,
-            loc="outside upper center",
-            ncols=2 if len(series) == 4 else 3,
-            frameon=False,
-            fontsize=9,
+            marks, labels, loc="outside upper center", ncols=max(1, fitting), frameon=False, fontsize=9
         )
     return figure
 

@@ -118,6 +118,18 @@ def test_it_says_when_the_adjustment_for_study_absorbs_the_shift(imputed):
     assert any("absorbs the shift" in note for note in shifted.notes)
 
 
+def test_the_results_survive_saving(cohorts, imputed, tmp_path):
+    for result in (
+        rh.table_one(cohorts),
+        compare_distributions(imputed, m=2, progress=False),
+        compare_groups(cohorts, "score", by="dx", m=2, trees=5, progress=False),
+        compare_strategies({"pooled": imputed}, "y ~ x", m=2, progress=False),
+        shift_sensitivity(imputed, "y ~ x", "y", [1], m=2, progress=False),
+    ):
+        rh.save(result, tmp_path / "result.rh")
+        assert repr(rh.load(tmp_path / "result.rh")) == repr(result)
+
+
 def test_only_an_imputed_number_can_be_shifted(imputed):
     with pytest.raises(rh.HarmonizeError, match="no imputed number 'x'"):
         shift_sensitivity(imputed, "y ~ x", "x")
