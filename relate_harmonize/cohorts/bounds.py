@@ -1,6 +1,7 @@
 """What a formula can say when an input is only a bound, such as `>1700`."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -34,7 +35,7 @@ def through_bounds(
     rows = censored.select(pl.any_horizontal(pl.all() != 0)).to_series().arg_true()
     trials = _trials(frame[rows], censored[rows], expr, thresholds)
     exact = pl.all_horizontal(pl.all().eq_missing(pl.first()))
-    verdict = pl.when(exact).then(Status.OBSERVED.lit)
+    verdict: Any = pl.when(exact).then(Status.OBSERVED.lit)
     if values.dtype.is_numeric():
         at_bound = pl.lit(values.gather(rows))
         verdict = verdict.when(pl.all_horizontal(pl.all() >= at_bound)).then(Status.CENSORED_ABOVE.lit)

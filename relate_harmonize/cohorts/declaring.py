@@ -50,7 +50,7 @@ def plain_word(text: str | None) -> str | None:
 def as_row(declaration: object) -> Row:
     """A dict or a `Variable`, as the text that a spreadsheet's row would hold."""
     if isinstance(declaration, Variable):
-        fields = {column: getattr(declaration, column, None) for column in VARIABLE_COLUMNS}
+        fields: dict[str, Any] = {column: getattr(declaration, column, None) for column in VARIABLE_COLUMNS}
         if declaration.type == "date":
             fields |= {k: EPOCH + dt.timedelta(fields[k]) for k in ("min", "max") if fields[k] is not None}
         declaration = fields

@@ -6,7 +6,7 @@ from functools import lru_cache
 import polars as pl
 
 from ..support.errors import HarmonizeError, require_known
-from .syntax import Node, parse_formula
+from .syntax import Node, parse_formula, strictly
 from .typed_sql import GUESSED, SQL_TYPES, Columns, Kind, Term, Translator, quote
 from .variable import KEYS
 
@@ -44,6 +44,10 @@ def _compile_typed(
     text: str, inputs: tuple[tuple[str, pl.DataType], ...], hint: Kind | None
 ) -> tuple[pl.Expr, Kind]:
     return compile_tree(parse_formula(text), _TypedColumns(dict(inputs)), hint)
+
+
+def compile_strictly(text: str, schema: Schema) -> pl.Expr:
+    return compile_tree(strictly(parse_formula(text)), _TypedColumns(schema), None)[0]
 
 
 def compile_tree(tree: Node, columns: Columns, hint: Kind | None) -> tuple[pl.Expr, Kind]:

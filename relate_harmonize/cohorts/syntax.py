@@ -6,7 +6,7 @@ polars, which would misread or run them.
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from ..support.errors import HarmonizeError
@@ -67,6 +67,16 @@ class Node:
 
 
 NULL = Node("null")
+
+
+def strictly(tree: Node) -> Node:
+    """The formula with no result where a condition is unknown, which SQL would take for false."""
+    parts = tuple(map(strictly, tree.parts))
+    if tree.kind == "case" or (tree.kind, tree.text) == ("call", "IF"):
+        branches = zip(parts[:-1:2], parts[1::2], strict=True)
+        guarded = (p for test, then in branches for p in (Node("is_null", parts=(test,)), NULL, test, then))
+        return Node("case", parts=(*guarded, parts[-1]))
+    return replace(tree, parts=parts)
 
 
 @lru_cache(maxsize=4096)

@@ -1,15 +1,18 @@
-"""Values that a rule accepts, but that look like a wrong unit or a missing code."""
+"""Values that a rule accepts, but that look like a wrong unit, a missing code or a guess."""
 
 import math
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from ..cohorts.syntax import strictly
 from ..joining.loading import Loaded
-from ..mapping.applying import Applied
+from ..mapping.applying import Applied, apply_rule
 from ..mapping.findings import Log, counted
 from ..mapping.rules import Rule
+from ..support.errors import HarmonizeError
 
 MIX_UPS = {
     2.2: "kilograms and pounds",
@@ -45,6 +48,12 @@ class Plausibility:
     def observe(self, table: Loaded, applied: Applied) -> None:
         rule, values = applied.rule, applied.cells.values
         variable = rule.variable
+        if rule.formula and (strict := strictly(rule.formula)) != rule.formula:
+            with suppress(HarmonizeError):  # The strict form is longer, and may pass the limit on size.
+                known = apply_rule(
+                    replace(rule, formula=strict), table.columns(rule), table.frame.height, applied.places
+                )
+                report_unknown_conditions(values.count() - known.cells.values.count(), rule.log(table.log))
         if not variable.is_number or variable.levels or rule.name == "months" or not values.count():
             return
         if rule.source and not (rule.recode or rule.scale):
@@ -64,6 +73,15 @@ class Plausibility:
             ]
             for one in found:
                 _compare(one, usual)
+
+
+def report_unknown_conditions(count: int, log: Log) -> None:
+    if count > 0:
+        message = (
+            f"In {counted(count, 'row')}, a missing input leaves a condition unknown, and the formula goes on as "
+            "if it were false. Say what should happen, as in WHEN x IS NULL THEN NULL."
+        )
+        log.add("unknown_condition", message, "warning", column="formula", count=count)
 
 
 def _compare(one: Quartiles, usual: Quartiles) -> None:

@@ -10,7 +10,7 @@ import polars as pl
 from ..cohorts.cells import Cells
 from ..cohorts.status import Status
 from ..cohorts.variable import ROUNDING
-from ..mapping.findings import Log, counted
+from ..mapping.findings import Log, Severity, counted
 from ..mapping.rules import Rule
 
 NO_SLOT = -1
@@ -179,5 +179,5 @@ def _report_disagreement(offer: Offer, winners: Sequence[Offer], differ: np.ndar
         earlier = ", ".join(dict.fromkeys(f"rule row {w.rule.row} ({w.origin})" for w in winners))
         message = f"{offer.origin} disagrees in {counted(count, 'cell')} with {earlier}, which wins."
         # One visit's tests are often spread over several days.
-        severity = "info" if offer.rule.name in ("date", "months") else "warning"
+        severity: Severity = "info" if offer.rule.name in ("date", "months") else "warning"
         offer.rule.log(log).add("rules_disagree", message, severity, file=offer.origin, count=count)

@@ -44,7 +44,8 @@ class Flow:
         self.sizes = sizes
 
     def note(self, study: str, step: str, excluded: int, unit: str) -> None:
-        self.rows.append((study, step, excluded, unit, *self.sizes.get(study, (None, None))))
+        visits, participants = self.sizes.get(study, (None, None))
+        self.rows.append((study, step, excluded, unit, visits, participants))
 
     @property
     def table(self) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import polars as pl
 from ..cohorts.cells import Cells
 from ..cohorts.status import Status
 from ..mapping.applying import Applied
-from ..mapping.findings import Log, counted
+from ..mapping.findings import Log, Severity, counted
 from ..mapping.rules import Rule
 from ..support.progress import Advance
 from ..support.threads import thread_map
@@ -123,7 +123,7 @@ def _keyless(loaded: Loaded, keys: Mapping[str, Cells]) -> pl.Series:
             column = next(iter(rule.inputs), key)
             ending = "Left out." if aside else f"Fill it in, or give the rule the where {column} IS NOT NULL."
             message = f"In {loaded.describe(rule)}: no {key} in {counted(rows.len(), 'row')}{{examples}}. "
-            severity = "warning" if aside else "error"
+            severity: Severity = "warning" if aside else "error"
             rule.log(loaded.log).add(
                 f"no_{key}", message + ending, severity, count=rows.len(), examples=row_list(rows)
             )

@@ -97,8 +97,11 @@ class Loaded:
             places = None if admitted is None else admitted.arg_true()
             applied = apply_rule(rule, self.columns(rule), self.frame.height, places)
         except HarmonizeError as error:
-            code = "ambiguous_date" if isinstance(error, AmbiguousDates) else "bad_formula"
-            log.add(code, f"In {self.describe(rule)}: {error}")
+            code = "bad_formula" if rule.formula or rule.where else "unreadable_source"
+            log.add(
+                "ambiguous_date" if isinstance(error, AmbiguousDates) else code,
+                f"In {self.describe(rule)}: {error}",
+            )
             return None
         for fault, where in applied.cells.faults.items():
             self._report(fault, applied, where)

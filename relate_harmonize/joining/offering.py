@@ -56,7 +56,8 @@ def gather_offers(
                 "is repeated at all their visits. If that is meant, use the scope participant."
             )
             piece.applied[0].rule.log(log).add("repeated_value", message, "warning", file=piece.table.origin)
-    for holder in (*tables, *pieces):
+    holders: list[Keyed | Piece] = [*tables, *pieces]
+    for holder in holders:
         holder.applied = []
     return {name: sorted(own, key=lambda o: (o.tier, o.rule.row)) for name, own in offers.items()}
 

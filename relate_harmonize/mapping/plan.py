@@ -72,7 +72,7 @@ def parse_rules(variable_rows: Mapping[int, Row], rule_rows: Mapping[int, Row], 
         if not {(flaw.row, flaw.column), (1, flaw.column)} & reported:
             place = log.at(sheet="variables", row=flaw.row, variable=flaw.name, column=flaw.column)
             place.add(FLAW_CODES.get(flaw.column, "bad_value"), flaw.message)
-    places = {name: number for number, row in reversed(variable_rows.items()) if (name := row.get("name"))}
+    places = {name: number for number, row in reversed([*variable_rows.items()]) if (name := row.get("name"))}
     targets: dict[str, Variable | None] = dict.fromkeys(map(code_key, places))
     targets |= {code_key(name): v for name, v in (variables | KEY_VARIABLES).items() if not v.rate_of}
     rules = [rule for n, row in rule_rows.items() if (rule := parse_rule(n, row, targets, log))]

@@ -10,7 +10,12 @@ from ..support.errors import HarmonizeError
 PLAIN_UNIT = re.compile(r"(?:1|[^\W\d]+|[%°][CF]?)(?:\^-?\d)?(?:\s*[/* ]\s*[^\W\d]+(?:\^-?\d)?){0,5}")
 # Clinical spellings that pint does not know, or takes for something else.
 SPELLINGS = {
-    **{"c": "degC", "°c": "degC", "f": "degF", "°f": "degF", "mmhg": "mmHg", "mcg": "ug", "kg": "kg"},
+    **{"c": "degC", "°c": "degC", "f": "degF", "°f": "degF", "mmhg": "mmHg", "mcg": "ug"},
+    # In capitals, pint would read Mg as megagrams and Pg as petagrams.
+    **{
+        unit: unit
+        for unit in ("kg", "g", "mg", "ug", "ng", "pg", "ml", "dl", "cm", "mmol", "pmol", "lb", "lbs")
+    },
     **dict.fromkeys(("y", "yrs", "years"), "year"),
     **dict.fromkeys(("mo", "mos", "months"), "month"),
     **dict.fromkeys(("wk", "wks"), "week"),

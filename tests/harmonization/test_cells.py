@@ -267,6 +267,7 @@ def test_the_order_is_filter_missing_codes_formula_recode_unit_range():
         ("lbs", "kg", 100, 45.359237),
         ("°F", "C", 98.6, 37),
         ("g/dl", "g/L", 14, 140),
+        ("Mg/DL", "g/L", 100, 1),
         ("mcg/L", "ng/mL", 3, 3),
         ("µmol/L", "mmol/L", 88, 0.088),
         ("kg/m2", "kg/m²", 22, 22),
@@ -301,6 +302,17 @@ def test_a_formula_reads_each_column_as_it_uses_it():
     assert computed("CASE WHEN sex = 'F' THEN 1 ELSE 0 END") == [0, 1, "missing"]
     assert computed("b = 'NA'", "integer") == [0, 1, "missing"]
     assert computed("2007", "integer") == [2007] * 3
+
+
+def test_a_missing_input_that_falls_through_to_else_is_a_finding():
+    formula, source = "IF(s >= 140 OR d >= 90, 1, 0)", {"A": table("s d \n _ 80 \n _ 95 \n 120 80 \n _ _")}
+    in_rule = make([variable("x")], [rule("x", formula=formula)])
+    joined = make(
+        [variable("s"), variable("d"), variable("x", formula=formula)], [rule("s", "s"), rule("d", "d")]
+    )
+    for vmap in (in_rule, joined):
+        assert cells_of(vmap, source) == [0, 1, 0, "missing"]
+        assert finding(vmap, source, "unknown_condition")["count"] == 1
 
 
 def test_a_value_that_does_not_apply_is_removed_and_counted():
