@@ -12,20 +12,29 @@ const ARROWS: Record<string, [number, number]> = {
 /** The view of `widgets.clickable.Clickable`: HTML whose buttons report to the kernel. */
 export function clickableView(openFile: (path: string) => void): typeof DOMWidgetView {
   return class ClickableView extends DOMWidgetView {
+    private pressed = false;
+    private drawn = '';
+
     render(): void {
       this.el.classList.add('jupyter-widgets');
       this.el.addEventListener('click', event => this.click(event));
       this.el.addEventListener('keydown', event => this.moveInGrid(event));
+      this.el.addEventListener('pointerdown', () => this.holdStill());
       this.listenTo(this.model, 'change:value', this.draw);
       this.draw();
+      // A dialog's heading takes the keyboard, once the dialog is in the page.
+      void this.displayed.then(() => this.el.querySelector<HTMLElement>('[data-focus]')?.focus());
     }
 
     /** Replace the HTML, and keep the keyboard's place and the scroll position. */
     private draw(): void {
+      if (this.pressed || this.drawn === this.model.get('value')) {
+        return;
+      }
       const active = document.activeElement;
       const place = this.buttons().findIndex(button => button === active);
       const { scrollTop = 0, scrollLeft = 0 } = this.el.querySelector('.rh-scroll') ?? {};
-      this.el.innerHTML = this.model.get('value');
+      this.el.innerHTML = this.drawn = this.model.get('value');
       this.el.querySelector('.rh-scroll')?.scrollTo(scrollLeft, scrollTop);
       if (place >= 0) {
         const buttons = this.buttons();
@@ -33,7 +42,21 @@ export function clickableView(openFile: (path: string) => void): typeof DOMWidge
         const same = buttons.find(button => button.dataset.action === action);
         (same ?? buttons[Math.min(place, buttons.length - 1)])?.focus({ preventScroll: true });
       }
-      requestAnimationFrame(() => this.el.querySelector<HTMLElement>('[autofocus]')?.focus());
+    }
+
+    /** Pressing a button ends the edit of a field, whose redraw would take the button away mid-click. */
+    private holdStill(): void {
+      this.pressed = true;
+      const held = new AbortController();
+      const release = () => {
+        held.abort();
+        setTimeout(() => {
+          this.pressed = false;
+          this.draw();
+        });
+      };
+      document.addEventListener('pointerup', release, { signal: held.signal });
+      document.addEventListener('pointercancel', release, { signal: held.signal });
     }
 
     private buttons(): HTMLElement[] {

@@ -197,7 +197,9 @@ def _text(vmap: VariableMap) -> tuple[str, ...]:
 
 
 def _records(sheet: pl.DataFrame) -> list[dict[str, str]]:
-    return [{name: cell for name, cell in row.items() if cell is not None} for row in sheet.to_dicts()]
+    """Only the first row lists its empty cells, which keeps the columns and their order."""
+    rows = sheet.to_dicts()
+    return rows[:1] + [{name: cell for name, cell in row.items() if cell is not None} for row in rows[1:]]
 
 
 def _all_are(kind: type, values: object) -> bool:

@@ -1,9 +1,11 @@
 """The Evaluate and Analyse panels: can the imputation be trusted, and what do the pooled data say."""
 
 import re
+from keyword import iskeyword
 
 from ipywidgets import DOMWidget
 
+from ..support.errors import HarmonizeError
 from .controls import split
 from .fields import ALL, Chips, Choice, Entry, Settings
 from .imputing import METHODS, STRATEGIES
@@ -78,7 +80,7 @@ class AnalysePanel(Panel):
             self._set_terms,
             Choice(
                 "Outcome of the model",
-                lambda: {"Choose…": {}} | {name: {"outcome": name} for name in self.variables()},
+                lambda: {"Choose…": {}} | {name: {"outcome": _term(name)} for name in self.variables()},
             ),
             Chips("Predictors besides study", "predictors", self._predictors, opened=True),
         )
@@ -91,11 +93,17 @@ class AnalysePanel(Panel):
             Entry("Draws", "m", "20", int),
             Choice("Values beyond a limit, like <0.5", CENSORED),
         )
-        model = self.result("pool", "pooled", "Fit the model", "Fitting the model")
+        model = self.result(
+            "pool", "pooled", "Fit the model", "Fitting the model", ready=self._require_outcome
+        )
         return [
             split([describing], table.widget),
             split([terms, options], model.widget).add_class("rh-apart"),
         ]
+
+    def _require_outcome(self) -> None:
+        if "outcome" not in terms_of(self.desk.settings("pool").get("formula", "")):
+            raise HarmonizeError("The model has no outcome. Join the studies, and then choose one.")
 
     def _groupings(self) -> dict[str, Settings]:
         categories = self.variables(lambda variable: variable.is_category)
@@ -103,7 +111,7 @@ class AnalysePanel(Panel):
 
     def _predictors(self) -> list[str]:
         cohorts = self.desk.results.cohorts
-        return self.variables() + ["months"] * bool(cohorts and "months" in cohorts.keys)
+        return [*map(_term, self.variables())] + ["months"] * bool(cohorts and "months" in cohorts.keys)
 
     def _set_terms(self, terms: Settings) -> None:
         outcome = terms.get("outcome", "")
@@ -116,6 +124,10 @@ class AnalysePanel(Panel):
         if self.state() == "done":
             return "Go on to Export: the report includes what you make here."
         return "Make Table 1, choose an outcome and its predictors, or skip this step."
+
+
+def _term(name: str) -> str:
+    return name if name.isidentifier() and not iskeyword(name) else f"`{name}`"
 
 
 def terms_of(formula: str) -> Settings:

@@ -88,7 +88,10 @@ class Desk:
 
     def leave_out(self, step: str) -> None:
         self._untaken[step] = self.settings(step)
-        self.project = self.project.with_step(step, None)
+        results = self.following(self.project.with_step(step, None))
+        if step in results.pipeline.calls:
+            raise HarmonizeError("A later step builds on this one. Change that step, or leave it out first.")
+        self.results = results
 
     def guard(self, do: Callable[..., object], *arguments: Any) -> None:
         """Do what the user asked, in place of the last message."""
@@ -133,7 +136,11 @@ class Desk:
 
         text = Clickable(self.guard)
         text.value = tag(
-            "div", tag("h2", question), tag("p", detail), role="alertdialog", aria_label=question
+            "div",
+            tag("h2", question, tabindex=-1, data_focus=""),
+            tag("p", detail),
+            role="alertdialog",
+            aria_label=question,
         )
         self.dialog = column(
             text, row(action(self, verb, agree, True), action(self, "Cancel", self.close_dialog))

@@ -81,11 +81,11 @@ def studies_of(rule: Row) -> list[str]:
 
 def rules_by_study(rules: Mapping[int, Row], studies: Sequence[str]) -> dict[str, list[int]]:
     """Of one variable's rules, the rows that hold in each study: its own replace those for all."""
-    named: dict[str | None, list[int]] = {}
+    named: dict[str, list[int]] = {}
     for number, rule in rules.items():
-        for key in [code_key(study) for study in studies_of(rule)] or [None]:
+        for key in map(code_key, studies_of(rule) or ["*"]):
             named.setdefault(key, []).append(number)
-    return {study: named.get(code_key(study)) or named.get(None, []) for study in studies}
+    return {study: named.get(code_key(study)) or named.get("*", []) for study in studies}
 
 
 def with_own_rules(vmap: VariableMap, variable: str, study: str) -> VariableMap:
@@ -100,9 +100,9 @@ def with_own_rules(vmap: VariableMap, variable: str, study: str) -> VariableMap:
     return vmap
 
 
-def names_study(vmap: VariableMap, study: str) -> bool:
-    lists = vmap.rules["study"].drop_nulls().unique() if "study" in vmap.rules else ()
-    return any(code_key(study) in map(code_key, split_list(text)) for text in lists)
+def named_studies(vmap: VariableMap) -> list[str]:
+    lists = vmap.rules["study"].drop_nulls().unique(maintain_order=True) if "study" in vmap.rules else ()
+    return list(dict.fromkeys(study for text in lists for study in studies_of({"study": text})))
 
 
 def with_study_name(vmap: VariableMap, old: str, new: str) -> VariableMap:

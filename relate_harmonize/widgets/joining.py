@@ -83,9 +83,7 @@ class JoinPanel(Panel):
                 centring,
             ),
         }
-        view = self.result(
-            "harmonize", "cohorts", "Join", "Joining the studies", draw=_described, optional=False
-        )
+        view = self.result("harmonize", "cohorts", "Join", "Joining the studies", draw=_described)
         self.from_map = column(self.invalid, self.including, self.rules)
         options = [part for switch in self.optional.values() for part in switch]
         return [split([self.from_map, *options], view.widget)]
@@ -98,8 +96,12 @@ class JoinPanel(Panel):
         )
 
     def _box(self, label: str, switch: Callable[[bool], None]) -> Checkbox:
+        def changed(change: Any) -> None:
+            if not self._showing:
+                self.desk.guard(switch, change.new)
+
         box = Checkbox(description=label, indent=False)
-        box.observe(lambda change: self._showing or self.desk.guard(switch, change.new), "value")
+        box.observe(changed, "value")
         return box
 
     def _switch(self, step: str, wanted: bool) -> None:

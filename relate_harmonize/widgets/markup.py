@@ -15,7 +15,7 @@ MOST_ROWS = 200
 NOTHING = Markup()
 
 
-def join(parts: Iterable[object]) -> Markup:
+def join(parts: Iterable[Any]) -> Markup:
     return NOTHING.join(part for part in parts if part is not None)
 
 

@@ -155,10 +155,10 @@ class ResultView:
         verb: str,
         title: str,
         draw: Callable[[Any, Progress], Markup] = described,
-        optional: bool = True,
+        ready: Callable[[], None] = lambda: None,
     ) -> None:
         self.desk, self.step, self.name, self.verb, self.title = desk, step, name, verb, title
-        self.draw, self.optional = draw, optional
+        self.draw, self.ready = draw, ready
         self.button = action(desk, verb, self.run, primary=True)
         self.remove = action(desk, "Leave this step out", lambda: desk.leave_out(step))
         self.warning, self.html = Clickable(desk.guard), Clickable(desk.guard)
@@ -167,6 +167,7 @@ class ResultView:
 
     def run(self) -> None:
         """The step joins the project once it has worked: one that failed or was cancelled stays out."""
+        self.ready()
         desk = self.desk
         self._start(
             self.title, desk.following(desk.project.with_step(self.step, desk.settings(self.step))), True
@@ -196,5 +197,5 @@ class ResultView:
         self.warning.value = notice("warning", words) if outdated and not desk.worker.job else NOTHING
         show(self.html, outdated or result is not None)
         set_class(self.html, "outdated", result is not self._drawn)
-        show(self.remove, self.optional and self.step in desk.project.settings)
+        show(self.remove, self.step != "harmonize" and self.step in desk.project.settings)
         self.button.disabled = self.remove.disabled = desk.worker.job is not None

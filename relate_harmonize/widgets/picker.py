@@ -48,7 +48,7 @@ class Picker:
         self.listing = Clickable(desk.guard, self.enter, self.choose, self.choose_all)
         self.confirm = action(desk, "Save" if mode == "save" else "Choose", self.finish, primary=True)
         heading = Clickable(desk.guard)
-        heading.value = tag("h2", title)
+        heading.value = tag("h2", title, tabindex=-1, data_focus="")
         buttons = row(self.confirm, action(desk, "Cancel", desk.close_dialog))
         naming = [self.name] if mode == "save" else []
         self.widget = column(heading, self.address, self.listing, *naming, buttons)
@@ -87,7 +87,8 @@ class Picker:
         if self.mode == "save":
             if not (name := self.name.value.strip()):
                 raise HarmonizeError("The name is empty. Type one.")
-            lacks_suffix = self.suffixes and not name.lower().endswith(self.suffixes)
+            is_folder = not self.suffixes or (self.folders and (self.folder / name).is_dir())
+            lacks_suffix = not is_folder and not name.lower().endswith(self.suffixes)
             paths = [self.folder / (name + self.suffixes[0] if lacks_suffix else name)]
         self.desk.folder = self.folder
         self.desk.close_dialog()
@@ -103,7 +104,7 @@ class Picker:
             else:
                 box = button("", "choose", name, kind="tick", aria_label=f"Folder {name}", **tick)
                 opener = button(name, "enter", name, kind="entry.folder")
-                lines.append(tag("li", box if self.folders else None, opener))
+                lines.append(tag("li", box if self.folders and self.mode != "save" else None, opener))
         chosen = f"Chosen: {listing((path.name for path in self.chosen), 3)}" if self.chosen else None
         everything = button("Choose every file here", "choose_all") if self.mode == "several" else None
         rest = len(self.entries) - MOST_ENTRIES

@@ -8,8 +8,10 @@ from typing import Any
 from ipywidgets import DOMWidget
 from markupsafe import Markup
 
+from ..cohorts.lists import code_key
 from ..project import Project
 from ..project.example import FOLDER, example_project
+from ..project.inputs import stamp
 from ..reading import SUFFIXES, open_source
 from ..support.errors import HarmonizeError
 from . import edits
@@ -99,7 +101,8 @@ class StudiesPanel(Panel):
             sources={new if name == old else name: s for name, s in self.project.sources.items()}
         )
         self.study = new
-        if self.vmap and edits.names_study(self.vmap, str(old)) and not edits.names_study(self.vmap, new):
+        named = set(map(code_key, edits.named_studies(self.vmap))) if self.vmap else set()
+        if code_key(str(old)) in named and code_key(new) not in named:
             self.desk.edit_map(edits.with_study_name(self.vmap, str(old), new))
 
     def refresh(self) -> None:
@@ -123,16 +126,16 @@ class StudiesPanel(Panel):
         return [name, place, button("Remove", "remove", study, aria_label=f"Remove {study}")]
 
     def _describe(self, source: Any) -> None:
-        wanted = self.table.get("table")
-        if self._described == (self.study, wanted):
+        files, wanted = stamp({str(self.study): source}), self.table.get("table")
+        if self._described == (files, wanted):
             return
 
         def then(outcome: tuple[list[str], str, Markup]) -> None:
             self.tables, name, self.columns.value = outcome
             self.table = {"table": name} if self.tables else {}
-            self._described = self.study, self.table.get("table")
+            self._described = files, self.table.get("table")
 
-        self._described = self.study, wanted
+        self._described = files, wanted
         self.columns.value = tag("p.hint", "Reading…")
         self.reader.start("Reading", lambda job: _columns(source, wanted), self.desk.delivering(then))
 

@@ -15,7 +15,9 @@ from ..project import Project
 from ..support.errors import HarmonizeError
 from ..support.files import replacing
 from .workbench import Workbench
-from .worker import Worker
+from .worker import Job, Worker
+
+SECONDS_BEFORE_COPYING = 0.3
 
 
 class Tab:
@@ -40,7 +42,8 @@ class Tab:
     def _keep(self) -> None:
         project, path, unsaved = self.bench.project, self.bench.path, self.bench.is_unsaved
 
-        def write(_: object) -> None:
+        def write(job: Job) -> None:
+            job.pause(SECONDS_BEFORE_COPYING)
             contents = project.contents(self.recovery.parent, link_map=False)
             with replacing(self.recovery) as scratch:
                 scratch.write_text(
@@ -49,7 +52,7 @@ class Tab:
 
         if (project, path, unsaved) != self._kept:
             self._kept = project, path, unsaved
-            self.writer.start("Keeping a recovery copy", write, lambda outcome: None)
+            self.writer.start("Keeping a recovery copy", write, self.bench.desk.delivering(lambda _: None))
 
 
 @cache

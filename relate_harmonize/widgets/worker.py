@@ -38,6 +38,11 @@ class Job:
             self._shown = now
             self._on_progress()
 
+    def pause(self, seconds: float) -> None:
+        """Let a quick run of edits end, each of which would cancel this job."""
+        time.sleep(seconds)
+        self.progress(self.done, self.total, self.label)
+
     def time_left(self) -> str:
         """In words, or nothing while the pace is unknown."""
         since, done_then = self._paced_from

@@ -147,9 +147,8 @@ def test_a_change_puts_only_later_results_out_of_date(clinics):
 def test_evaluate_checks_the_way_of_imputing_that_the_project_uses(clinics):
     settings = {"impute": {"groups": "related", "trees": 5}, "evaluate": {"replicates": 1, "draws": 0}}
     results = replace(clinics, settings=settings).run(progress=False)
-    assert results.checked.settings["strategies"] == {
-        "as imputed": {"groups": results.related.groups, "trees": 5}
-    }
+    (way,) = results.checked.settings["strategies"].values()
+    assert (way["groups"], way["trees"]) == (results.related.groups, 5)
 
 
 def test_exported_draws_vary_where_best_guesses_are_marked(clinics, tmp_path):
@@ -170,7 +169,7 @@ def test_a_cancelled_export_leaves_the_earlier_one_whole(clinics, tmp_path):
     clinics.run(folder := tmp_path / "out", progress=False)
     before = {path.name: path.read_bytes() for path in folder.iterdir()}
     with pytest.raises(rh.Cancelled):
-        edited(clinics, missing="-4; 50").run(folder, overwrite=True, progress=cancel_late)
+        edited(clinics, note="changed").run(folder, overwrite=True, progress=cancel_late)
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
 
 

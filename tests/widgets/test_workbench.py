@@ -34,6 +34,7 @@ def test_every_panel_says_what_is_lacking_when_there_is_nothing_yet(tmp_path, mo
 
 
 def test_clicks_give_what_the_plain_calls_give(hands, cohorts):
+    hands.go("Join").press("Join")
     hands.go("Impute").set("Method", "MICE with mean matching").set("Random seed of the project", "4")
     hands.set("Learn from", "Each group of related studies").press("Change: Variables to predict from", "sex")
     # Impute itself is never pressed: the model needs it, and must get it as its panel shows it.
@@ -97,19 +98,17 @@ def test_a_mistyped_number_stops_the_step_and_is_not_passed_over(hands, typed):
     assert hands.shown.related is None and "relate" not in hands.shown.project.settings
 
 
-@pytest.mark.parametrize(
-    ("step", "field", "verb"),
-    [("Impute", "Variables to predict from", "Impute"), ("Analyse", "Rows", "Make Table 1")],
-)
-def test_choosing_none_is_not_taken_for_all(hands, step, field, verb):
-    hands.go("Join").press("Join").go(step).press(f"Change: {field}", "None", verb)
-    assert f"{field} none" in hands.text and "Choose at least one" in hands.text
+def test_choosing_none_is_not_taken_for_all(hands):
+    hands.go("Join").press("Join").go("Impute").press("Change: Variables to fill", "None", "sbp", "Impute")
+    assert hands.shown.imputed.best_guess.null_count().select("sbp", "chol").row(0) == (0, 60)
+    hands.go("Analyse").press("Change: Rows", "None", "Make Table 1")
+    assert hands.shown.table_one is None and 'role="alert"' in hands.html
 
 
 def test_cancelling_frees_the_page_at_once_and_keeps_the_step_out(hands, monkeypatch):
     started, release = threading.Event(), threading.Event()
 
-    def slow(cohorts, seed, progress):
+    def slow(cohorts, seed=0, progress=True):
         started.set()
         release.wait(120)
         progress(1, 2, "Relating")

@@ -1,6 +1,6 @@
 """One row of the map, with what is wrong with it and what it does to the values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -154,6 +154,8 @@ class Editor:
         if place.sheet == "variables":
             change = partial(edits.with_variable, self.vmap)
         self.desk.edit_map(change(place.row, row))
+        if self._is_adrift():
+            self.place = Place(place.sheet, place.row)
 
     def _form(self, sheet: str) -> Form:
         if sheet not in self._forms:
@@ -182,7 +184,18 @@ class Editor:
         formula = {"A formula": {"formula": row["formula"]}} if row.get("formula", "NULL") != "NULL" else {}
         return {"Choose…": {}, **formula, "Not collected": NOT_COLLECTED} | {n: {"source": n} for n in names}
 
-    def refresh(self, findings: pl.DataFrame | None) -> None:
+    def _is_adrift(self) -> bool:
+        """Whether the row has ceased to be one of its cell's rules."""
+        place = self.place
+        if not (place and place.variable and place.study):
+            return False
+        rows = self.cell_rules(place.variable, place.study) or [edits.next_row(self.vmap, "rules")]
+        return place.row not in rows
+
+    def refresh(self, findings: pl.DataFrame | None, studies: Collection[str]) -> None:
+        # Undo, a proposal or another panel may have moved the rows since.
+        if self._is_adrift() or (self.place and self.place.study not in (None, *studies)):
+            self.place = None
         place = self.place
         form = self._form(place.sheet) if place and not place.header else None
         for other in self._forms.values():

@@ -1,6 +1,5 @@
 """The Map panel itself."""
 
-import time
 from pathlib import Path
 from typing import Any
 
@@ -116,9 +115,10 @@ class MapPanel(Panel):
             self.desk.write(files, lambda: write(path))
 
         now = Path(self.project.map_file or self.desk.folder / "map.xlsx")
+        now = now.parent if now.stem.lower() in COLUMNS else now
         self.desk.folder = now.parent
         self.desk.dialog = Picker(
-            self.desk, "Save the map", "save", chosen, suffixes=[".xlsx"], name=now.name
+            self.desk, "Save the map", "save", chosen, suffixes=[".xlsx"], folders=True, name=now.name
         ).widget
 
     def add_variable(self) -> None:
@@ -141,7 +141,7 @@ class MapPanel(Panel):
             known = (
                 edits.rows_naming(self.vmap, "variables", "name", [variable]) or code_key(variable) in KEYS
             )
-            studies = [study] if study in self.project.sources else self.project.sources
+            studies = [study] if study and study in self._studies() else self._studies()
             study = next(
                 (s for s in studies if known and number in self.editor.cell_rules(variable, s)), None
             )
@@ -169,22 +169,28 @@ class MapPanel(Panel):
             self.editor.place = None
         elif not draft:
             findings = self._findings()
-            self.editor.refresh(findings)
-            studies = list(self.project.sources) or ["*"]
-            self.cells.value = self.grid.html(vmap, studies, _flags(findings), self.editor.place)
-            set_class(self.findings, "outdated", findings is None)
             if findings is None:
                 self._check()
+            else:
+                # Undo has brought back what was checked, so a check of the undone edit is of no use.
+                self.checker.cancel()
+                self._checking = None
+            self.editor.refresh(findings, self._studies())
+            self.cells.value = self.grid.html(vmap, self._studies(), _flags(findings), self.editor.place)
+            set_class(self.findings, "outdated", findings is None)
+
+    def _studies(self) -> list[str]:
+        return list(self.project.sources) or edits.named_studies(self.vmap) or ["*"]
 
     def _check(self) -> None:
-        vmap, sources, subject = self.project.vmap, self.project.sources, self._subject()
+        vmap, sources, subject = self.vmap, self.project.sources, self._subject()
         options = self.desk.settings("harmonize")
         if self._checking == subject:
             return
+        is_edit = bool(self._checking or self._checked)
 
         def work(job: Job) -> pl.DataFrame:
-            time.sleep(SECONDS_BEFORE_CHECKING if self._checked else 0)
-            job.progress(0, 0, job.title)
+            job.pause(SECONDS_BEFORE_CHECKING if is_edit else 0)
             return check_map(
                 vmap, self.files.of(sources) if sources else None, **options, progress=job.progress
             ).table
