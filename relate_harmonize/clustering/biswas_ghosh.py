@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -67,7 +68,7 @@ def _covariance(distances: np.ndarray) -> float:
 class PublishedTest:
     """Tests the variables that every study on both sides has, on the rows that are complete in them.
 
-    With `impute`, a merged group's gaps are first filled from its own members.
+    With `impute`, a merged group's gaps are first filled with a draw from its own members.
     """
 
     def __init__(
@@ -99,8 +100,10 @@ class PublishedTest:
         columns = [variable.decode(column) for variable, column in zip(plain, values.T, strict=True)]
         frame = pl.DataFrame([pl.Series("study", study).cast(pl.String), *columns])
         group = Cohorts(frame, plain_status(frame), {variable.name: variable for variable in plain})
-        imputed = impute(group, seed=self.seed, threads=self.threads, progress=lambda *_: self.advance(0))
-        return imputed.filled.matrix(list(group.variables))
+        running: dict[str, Any] = {"threads": self.threads, "progress": lambda *_: self.advance(0)}
+        # Best guesses have too little spread, which is just what this test detects.
+        drawn = impute(group, seed=self.seed, **running).draws(1, **running)[0]
+        return replace(group, frame=drawn).matrix(list(group.variables))
 
     def __call__(self, left: Group, right: Group) -> Comparison:
         (x, in_left), (y, in_right) = self.rows(left), self.rows(right)

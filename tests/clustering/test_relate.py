@@ -298,3 +298,10 @@ def test_the_table_of_tolerances_holds_what_each_tolerance_gives():
     assert table.height > 1
     for tolerance, groups, _ in table.iter_rows():
         assert run(frame, tolerance=tolerance).groups == groups
+
+
+def test_imputing_as_groups_merge_keeps_the_spread_of_one_population():
+    frame = studies(400)
+    for study, name in zip("ABCD", "wxyz", strict=True):
+        frame = changed(frame, name, None, pl.col("study") == study)
+    assert run(frame, test="published", impute=True, alpha=1e-4).groups == WHOLE
