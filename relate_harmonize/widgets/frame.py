@@ -36,11 +36,11 @@ class Frame:
 
     def refresh(self) -> None:
         dialog = self.desk.dialog
+        show(self.dialog, dialog)
         for old in self.dialog.children:
             if old is not dialog:
                 _close(old)
         self.dialog.children = [dialog.add_class("rh-page")] if dialog else []
-        show(self.dialog, dialog)
         show(self.body, not dialog)
         self.show_status()
 

@@ -44,7 +44,9 @@ class ImputePanel(Panel):
 
     def advice(self) -> str:
         if self.state() == "done":
-            return "Imputing helps where the error is well below the baseline. Evaluate tests that."
+            return (
+                "Read the table under the figure: imputing helps where the error is well below the baseline."
+            )
         return "Press “Impute”. The usual settings suit most data."
 
 

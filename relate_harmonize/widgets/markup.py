@@ -12,6 +12,7 @@ from ..project.definition import relative
 from ..support.display import Summary, cell_text
 
 MOST_ROWS = 200
+LONGEST_UNBROKEN = 18
 NOTHING = Markup()
 
 
@@ -56,7 +57,8 @@ def _cell(value: object) -> Markup:
     if isinstance(value, Markup):
         return tag("td", value)
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return tag("td.number" if is_number else "td", cell_text(value))
+    text = cell_text(value)
+    return tag("td.number" if is_number else "td.whole" if len(text) <= LONGEST_UNBROKEN else "td", text)
 
 
 def frame_table(frame: pl.DataFrame) -> Markup:

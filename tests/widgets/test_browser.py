@@ -26,6 +26,7 @@ def export(user, draws):
     user.go("Export")
     user.type("Imputed draws", str(draws))
     user.press("Export")
+    expect(user.bench.get_by_role("heading", name="Name a folder")).to_be_focused()
     user.press("Save")
     user.finds("Export", "done")
 

@@ -69,7 +69,7 @@ USUAL = {
     "setting",
     "value",
 }
-LONG = {"recode", "formula", "levels", "value"}
+LONG = {"recode", "formula", "levels", "value", "note"}
 NOT_COLLECTED = {"formula": "NULL"}
 
 
@@ -238,7 +238,7 @@ class Editor:
         lines, rows, named = [], self.cell_rules(place.variable, place.study), edits.studies_of(rule)
         if len(rows) > 1:
             others = (button(f"row {n}", "choose_rule", n) for n in rows if n != place.row)
-            lines.append(tag("p.hint", "The first rule that gives a value wins. See also ", *others))
+            lines.append(tag("p.hint", "The first value found wins. Also: ", *others))
         if len(named) != 1 and len(self.desk.project.sources) > 1:
             who = count(len(named), "study", "studies") if named else "all studies"
             unshare = button(f"Change it for {place.study} only", "unshare", place.variable, place.study)
