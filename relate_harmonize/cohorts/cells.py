@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import polars as pl
 
 from ..support.errors import HarmonizeError, listing
@@ -54,11 +55,24 @@ def factorize(column: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The distinct values and each cell's place among them, so that a code is read once."""
     if column.dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Boolean):
         column = column.cast(pl.String)
+    if column.dtype in (pl.Float64, pl.Int64) and (small := _small_codes(column)):
+        return small
     distinct = column.unique().drop_nulls()
     if column.dtype == pl.String:
         return distinct, column.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32)
     distinct = distinct.sort()
     return distinct, emptied(distinct.search_sorted(column), column.is_null())
+
+
+def _small_codes(column: pl.Series) -> tuple[pl.Series, pl.Series] | None:
+    """`factorize` without hashing, for whole numbers from -128 to 127, as most codes are."""
+    small = column.cast(pl.Int8, strict=False)
+    if small.null_count() > column.null_count() or not (small == column).all():
+        return None
+    distinct = small.unique().drop_nulls()
+    places = np.zeros(256, dtype=np.uint32)
+    places[distinct.to_numpy()] = np.arange(distinct.len())
+    return distinct.cast(column.dtype), pl.Series(places).gather(small.reinterpret(signed=False))
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -140,9 +154,9 @@ class Codes:
         for key, place in self.by_key.items():
             if (number := to_number(key)) is not None:
                 places.setdefault(number, []).append(place)
-        # Where both 01 and 1 are codes, only the spelling tells them apart.
-        self.by_number = {number: found[0] for number, found in places.items() if len(found) == 1}
-        self.shared_numbers = [number for number, found in places.items() if len(found) > 1]
+        # Where both 01 and 1 are codes, or a code is too long for a float, only the spelling can tell.
+        self.by_number = {n: found[0] for n, found in places.items() if len(found) == 1 and abs(n) < 2**53}
+        self.shared_numbers = [number for number in places if number not in self.by_number]
 
     def find(self, text: str) -> int | None:
         if (key := code_key(text)) in self.by_key:
@@ -166,6 +180,8 @@ def conform(
         return cells.rejecting("out_of_range", ~variable.allows(cells.values.to_physical().cast(pl.Float64)))
     if variable.holds_numbers:
         return conform_numbers(read_numbers(column), variable, scale)
+    if variable.type == "text":
+        return Cells.plain(without_marks(as_text(column)))
     distinct, places = factorize(column)
     text = as_text(distinct)
     if not variable.levels:

@@ -87,15 +87,17 @@ class Variable:
     def allows(self, column: pl.Series) -> pl.Series:
         """Whether each Float64 is empty, or else fits the range, the type and any levels."""
         numbers = column.to_numpy()
-        low = -LARGEST if self.min is None else self.min - ROUNDING
-        high = LARGEST if self.max is None else self.max + ROUNDING
-        allowed = (numbers >= low) & (numbers <= high)
+        largest = 2.0**53 if self.type == "integer" else LARGEST
+        low = -largest if self.min is None else max(-largest, self.min - ROUNDING)
+        high = largest if self.max is None else min(largest, self.max + ROUNDING)
+        refused = (numbers < low) | (numbers > high)
         with np.errstate(over="ignore", invalid="ignore"):
             if self.levels:
-                allowed &= np.isin(numbers.round(9), np.round(np.array(self.levels, dtype=float), 9))
+                levels = np.array(self.levels, dtype=float).round(9)
+                refused |= ~(np.isin(numbers.round(9), levels) | np.isnan(numbers))
             if self.type == "integer":
-                allowed &= (np.abs(numbers - np.rint(numbers)) <= ROUNDING) & (np.abs(numbers) <= 2.0**53)
-        return pl.Series(allowed | np.isnan(numbers))
+                refused |= np.abs(numbers - np.rint(numbers)) > ROUNDING
+        return pl.Series(~refused)
 
     def from_numbers(self, numbers: pl.Series) -> pl.Series:
         """Allowed Float64s in the variable's dtype, rid of rounding error at levels and limits."""

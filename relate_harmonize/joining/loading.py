@@ -174,4 +174,5 @@ def _only_numbers(rule: Rule, name: str) -> bool:
     """Whether the rule needs nothing of the column but its numbers, which are quicker to read than text."""
     filtered = rule.where is not None and name in rule.where.columns
     plain = rule.formula is None or {node.kind for node in rule.formula.walk()} <= ARITHMETIC
-    return rule.wanted_kind == "number" and plain and not filtered
+    numbered = rule.recode is not None and rule.source is not None and rule.recode.names_only_numbers
+    return (numbered or rule.wanted_kind == "number") and plain and not filtered

@@ -186,6 +186,11 @@ class Recode:
     def passes_on(self) -> bool:
         return "*" in (*self.targets, self.others)
 
+    @property
+    def names_only_numbers(self) -> bool:
+        """Whether a cell's number decides its target, however it is spelled."""
+        return len(self.matcher.codes.by_number) == self.matcher.first_interval and not self.passes_on
+
     def apply(self, distinct: pl.Series, levels: Sequence[str] = ()) -> Cells:
         """The target of each cell, as text. A missing mark is missing unless it is a code or in `levels`."""
         text, found = as_text(distinct), self.matcher.match(distinct)

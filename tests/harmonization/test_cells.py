@@ -47,9 +47,30 @@ def test_the_code_1_matches_however_it_is_stored(cells):
     assert cells_of(*one_column(cells, "nominal", recode="1=Male; 2=Female")) == ["Male", "Female"]
 
 
+def test_codes_too_long_for_a_float_stay_apart():
+    made = one_column([900000000000207008, 900000000000207009], "text", recode="900000000000207008=a; *=b")
+    assert cells_of(*made) == ["a", "b"]
+
+
+def test_negative_and_fractional_codes_stay_apart():
+    made = one_column([-128, 127, -1, None, 0], "text", recode="-128=a; 127=b; -1=c; 0=d")
+    assert cells_of(*made) == ["a", "b", "c", "missing", "d"]
+    assert cells_of(*one_column([0.5, 0.0], "text", recode="0=a; 0.5=b")) == ["b", "a"]
+
+
 def test_codes_that_differ_only_as_text_stay_apart():
     recoded = one_column(["250.1", "250.10", "01", "1"], "nominal", recode="250.1=a; 250.10=b; 01=c; 1=d")
     assert cells_of(*recoded) == list("abcd")
+
+
+def test_codes_in_a_csv_keep_their_spelling_where_it_matters(tmp_path):
+    (path := tmp_path / "a.csv").write_text("X,Y\n01,0\n1,0\n-4,0\nNA,0\n300,0\n")
+    for recode, expected in {
+        "1=a; -4=b; *=c": ["a", "a", "b", "missing", "c"],
+        "01=a; 1=b; NA=d; *=c": ["a", "b", "c", "d", "c"],
+        "-4=b; *=*": ["01", "1", "b", "missing", "300"],
+    }.items():
+        assert cells_of(one_column([], "text", recode=recode)[0], {"A": path}) == expected
 
 
 def test_true_and_false_are_1_and_0():
