@@ -136,7 +136,7 @@ def paquid_correlations():
     print_table(rows)
 
 
-def main(replicates=1000, harder_replicates=200, peers=True):
+def main(replicates=1000, harder_replicates=200):
     rows = []
     for study_sd in (0, 1):
         tables = [missing_confounder(seed, study_sd=study_sd) for seed in range(replicates)]
@@ -145,7 +145,7 @@ def main(replicates=1000, harder_replicates=200, peers=True):
     for design in DESIGNS if harder_replicates else ():
         tables = [harder(design, seed) for seed in range(harder_replicates)]
         rows.append(scored(design, "ours", replicated(ours, tables)))
-        for method in ("rf", "pmm") if peers else ():
+        for method in ("rf", "pmm"):
             rows.append(
                 scored(design, f"R mice {method}", r_mice(tables, method, design == "binary confounder"))
             )

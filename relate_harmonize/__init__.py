@@ -32,6 +32,7 @@ _STAGE_OF = {
     "table_one": "analysis",
     "evaluate": "evaluation",
     "report": "reporting",
+    "aibl_adni_map": "simulate",
     "example_studies": "simulate",
     "save": "project",
     "load": "project",

@@ -1,6 +1,7 @@
 """One regression on one completed table, by statsmodels."""
 
 import warnings
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ class Design(NamedTuple):
 class Estimates(NamedTuple):
     values: np.ndarray
     variances: np.ndarray
-    df: float
+    df: np.ndarray
 
 
 def fit(design: Design, model: str, binary: bool, by_study: bool, by_person: bool) -> Estimates:
@@ -31,8 +32,8 @@ def fit(design: Design, model: str, binary: bool, by_study: bool, by_person: boo
     A mixed model has a random intercept per person or, where nobody returns, per study. Other models take
     studies as fixed effects, centred so that the intercept is that of the average participant's study.
     """
-    import statsmodels.api as sm
-
+    if not len(design.y):
+        raise HarmonizeError("Within each study everyone has the same outcome. Pass adjust=False.")
     y, x, count = design.y, design.x, len(design.terms)
     groups = design.person if by_person or model != "mixed" else design.study
     if by_study and groups is design.person:
@@ -48,26 +49,36 @@ def fit(design: Design, model: str, binary: bool, by_study: bool, by_person: boo
     size = np.sqrt((x * x).mean(axis=0)) + 1e-300
     x = x / size
     _refuse_collinear(x, design.terms)
-    clustered: dict[str, Any] = {"cov_type": "cluster", "cov_kwds": {"groups": groups}} if by_person else {}
-    with warnings.catch_warnings(action="ignore"):
-        if model == "mixed":
-            result = sm.MixedLM(y, x, groups).fit(method=["bfgs", "powell"])
-        elif model == "gee":
-            family = sm.families.Binomial() if binary else sm.families.Gaussian()
-            within = sm.cov_struct.Exchangeable() if by_person else sm.cov_struct.Independence()
-            result = sm.GEE(y, x, groups, family=family, cov_struct=within).fit()
-        elif binary:
-            result = sm.GLM(y, x, sm.families.Binomial()).fit(**clustered)
-        else:
-            result = sm.OLS(y, x).fit(**clustered)
+    df = np.full(count, units - 1 if by_person else len(y) - x.shape[1])
+    if model == "mixed" and not by_person:
+        # A term that is constant within studies, as the intercept is, rests on the studies alone.
+        first = np.unique(groups, return_index=True, return_inverse=True)
+        between = (x == x[first[1]][first[2]]).all(axis=0)
+        df[between] = max(1, units - between.sum())
+    with warnings.catch_warnings(action="ignore"), suppress(np.linalg.LinAlgError):
+        result = _regression(y, x, groups, model, binary, by_person)
         values, errors = result.params[:count] / size[:count], result.bse[:count] / size[:count]
         settled = getattr(result, "converged", True) and np.isfinite(errors).all()
-        if not settled or (binary and _is_separated(x, result.fittedvalues)):
-            raise HarmonizeError(
-                "The model has no stable solution. With a yes/no outcome, some term or level probably predicts "
-                "it perfectly. Merge rare levels, or use fewer terms."
-            )
-    return Estimates(values, errors**2, units - 1 if by_person else len(y) - x.shape[1])
+        if settled and not (binary and _is_separated(x, result.fittedvalues)):
+            return Estimates(values, errors**2, df)
+    raise HarmonizeError(
+        "The model has no stable solution. With a yes/no outcome, some term or level probably predicts "
+        "it perfectly. Merge rare levels, or use fewer terms."
+    )
+
+
+def _regression(
+    y: np.ndarray, x: np.ndarray, groups: np.ndarray, model: str, binary: bool, by_person: bool
+) -> Any:
+    import statsmodels.api as sm
+
+    family = sm.families.Binomial() if binary else sm.families.Gaussian()
+    if model == "mixed":
+        return sm.MixedLM(y, x, groups).fit(method=["bfgs", "powell"])
+    if model == "gee" and by_person:
+        return sm.GEE(y, x, groups, family=family, cov_struct=sm.cov_struct.Exchangeable()).fit()
+    robust = {"cov_type": "cluster", "cov_kwds": {"groups": groups}} if by_person or model == "gee" else {}
+    return (sm.GLM(y, x, family) if binary else sm.OLS(y, x)).fit(**robust)
 
 
 def _is_separated(x: np.ndarray, chance: np.ndarray) -> bool:

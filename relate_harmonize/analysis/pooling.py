@@ -124,7 +124,9 @@ def pool(
         for design in matrices:
             fits.append(fit(design, model, binary, by_study, by_person))
             advance()
-    pooled = combine([f.values for f in fits], [f.variances for f in fits], min(f.df for f in fits))
+    pooled = combine(
+        [f.values for f in fits], [f.variances for f in fits], np.min([f.df for f in fits], axis=0)
+    )
 
     uniform = np.setdiff1d(tables[0][STUDY], matrices[0].study).tolist()
     used = tables[0].filter(~pl.col(STUDY).is_in(uniform))

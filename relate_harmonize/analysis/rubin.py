@@ -6,7 +6,9 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 
-def combine(estimates: ArrayLike, variances: ArrayLike, complete_df: float = np.inf) -> pl.DataFrame:
+def combine(
+    estimates: ArrayLike, variances: ArrayLike, complete_df: float | np.ndarray = np.inf
+) -> pl.DataFrame:
     """Pool draws (rows) of one or more quantities (columns), and return a row for each quantity.
 
     Examples

@@ -9,7 +9,6 @@ import numpy as np
 from .compiling import kernel
 
 MISSING = 255
-ROWS_PER_BIN = 16
 
 
 @dataclass(frozen=True)
@@ -24,21 +23,10 @@ class Binning:
         cls, x: np.ndarray, y: np.ndarray, classes: int, nominal: Collection[int], bins: int
     ) -> "Binning":
         ranks = {j: _level_ranks(x[:, j], y, classes) for j in nominal}
-        x = _ranked(x, ranks)
-        edges = np.full((x.shape[1], MISSING), np.inf)
-        stride = -(-len(x) // (ROWS_PER_BIN * bins))
-        for j, sample in enumerate(np.sort(x[::stride].T)):
-            sample = sample[: np.searchsorted(sample, np.nan)]
-            values = np.unique(sample)
-            if stride > 1 and len(values) < bins // 2:
-                # A rare level that the sample missed still gets its own bin.
-                values = np.unique(x[:, j])
-                values = values[~np.isnan(values)]
-            below = np.arange(len(values) - 1)
-            if len(values) > bins:
-                below = np.unique(np.searchsorted(values, sample[np.arange(1, bins) * len(sample) // bins]))
-                below = below[below < len(values) - 1]
-            edges[j, : len(below)] = values[below] / 2 + values[below + 1] / 2
+        columns = np.array(_ranked(x, ranks).T, float, order="C")
+        columns.sort()
+        edges = np.full((len(columns), MISSING), np.inf)
+        _place_edges(columns, bins, edges)
         return cls(edges, ranks)
 
     @cached_property
@@ -79,6 +67,22 @@ def _ranked(x: np.ndarray, ranks: dict[int, np.ndarray]) -> np.ndarray:
         seen = ~np.isnan(x[:, j])
         x[seen, j] = rank.take(x[seen, j].astype(np.int64), mode="clip")
     return x
+
+
+@kernel
+def _place_edges(columns: np.ndarray, bins: int, edges: np.ndarray) -> None:
+    """Between all distinct values of each sorted column if they fit, and otherwise at quantiles."""
+    for j in range(len(columns)):
+        column, rows, steps, used, start = columns[j], 0, 0, 0, 0
+        for i in range(len(column)):
+            rows += column[i] == column[i]
+        for i in range(1, len(column)):
+            steps += column[i] > column[i - 1]
+        for i in range(1, rows):
+            # What a large tie leaves over is shared among the remaining bins.
+            full = steps < bins or (i - start) * (bins - used) >= rows - start
+            if full and used < bins - 1 and column[i] > column[i - 1]:
+                edges[j, used], used, start = column[i - 1] / 2 + column[i] / 2, used + 1, i
 
 
 @kernel

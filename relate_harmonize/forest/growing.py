@@ -21,6 +21,7 @@ trailing_zeros: Any = numbers.trailing_zeros
 
 ONE, SPAN = u64(1), u64(256)
 SMALL_NODE = 96
+LEAF_VOTERS = 12
 POSITION = (1 << 22) - 1
 
 
@@ -319,5 +320,8 @@ def add_class_shares(
 ) -> None:
     for row in rows:
         start, stop = nodes[leaf[row], START], nodes[leaf[row], STOP]
-        for i in range(start, stop):
-            shares[row, u64(y[members[i]])] += 1 / (stop - start)
+        # A large leaf is nearly always pure, and a few of its rows speak for it.
+        step = 1 + np.int64(stop - start) // LEAF_VOTERS
+        share = 1 / ((np.int64(stop - start) + step - 1) // step)
+        for i in range(start, stop, step):
+            shares[row, u64(y[members[i]])] += share

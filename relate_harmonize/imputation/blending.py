@@ -13,7 +13,7 @@ from .sample import Sample
 TRIAL_ROWS = 3000
 CONVINCING = 2.5
 WORTHWHILE_GAIN = 0.01
-WEIGHT_SPREAD = 0.2
+WEIGHT_SPREAD = 0.15
 
 
 @dataclass(frozen=True)

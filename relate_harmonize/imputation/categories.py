@@ -37,7 +37,9 @@ class Logistic:
         calibrations = tuple(Calibration.fit(y, p, sample) for y, p in zip(onehot.T, held_out.T, strict=True))
         model = cls(linear, calibrations, onehot.mean(axis=0), np.empty(0), np.empty(0))
         scores = model.calibrated(held_out, sample)
-        fitted = LogisticRegression(solver="newton-cholesky").fit(scores, onehot.argmax(axis=1))
+        # Newton's line search warns when it starts at the answer, as it does if the scores say nothing.
+        solver = "newton-cholesky" if scores.std(axis=0).max() > 0.3 else "lbfgs"
+        fitted = LogisticRegression(solver=solver).fit(scores, onehot.argmax(axis=1))
         # With two classes scikit-learn leaves out the first, whose logit is zero.
         extra = len(model.prior) - len(fitted.coef_)
         coefficients, intercepts = (

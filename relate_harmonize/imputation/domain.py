@@ -10,6 +10,7 @@ FEW_VALUES = 20
 STEPS = (1, 0.5, 0.25, 0.1, 0.05, 0.01)
 STEP_DECIMALS = 2
 USUAL_CEILINGS = (1, 100)
+FURTHEST_RANGES = 2
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,13 @@ class Domain:
 
 
 def _natural_range(seen: np.ndarray) -> tuple[float, float]:
-    """A measurement may pass the range seen, but not its sign, a limit where values pile up, or 100%."""
+    """A measurement may go some way past the range seen, but not its sign, a limit where values pile up, or 100%."""
     low, high = seen.min(), seen.max()
     pile = max(3, 0.01 * len(seen))
-    floor = low if low >= 0 or (seen == low).sum() >= pile else -np.inf
+    reach = FURTHEST_RANGES * (high - low)
+    floor = low if low >= 0 or (seen == low).sum() >= pile else low - reach
     if low > 0 and (seen == low).sum() < pile:
-        floor = low / 2
+        floor = max(low / 2, low - reach)
     if (seen == high).sum() >= pile or high <= 0:
         return floor, high
-    return floor, next((top for top in USUAL_CEILINGS if 0.9 * top < high <= top and low >= 0), np.inf)
+    return floor, next((top for top in USUAL_CEILINGS if 0.9 * top < high <= top and low >= 0), high + reach)

@@ -11,6 +11,8 @@ PENALTIES_PER_ROW = np.array([1e-7, 1e-5, 3e-4, 2e-3, 0.01, 0.04, 0.15, 0.6, 3, 
 BEND_PENALTIES_PER_ROW = np.array([1e-5, 3e-4, 3e-3, 0.02, 0.15])
 KNOT_QUANTILES = (0.1, 0.35, 0.65, 0.9)
 ROWS_FOR_KNOTS = 1000
+FEWEST_ROWS_TO_BEND = 40
+SMALL_SAMPLE_PENALTY = 100
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Bends:
         quantiles = np.array(KNOT_QUANTILES)
         knots = sample[(quantiles * len(sample)).astype(int)]
         useful = (knots > np.vstack([sample[:1], knots[:-1]])) & (knots < sample[-1])
+        useful &= len(x) >= FEWEST_ROWS_TO_BEND
         which, column = np.nonzero(useful)
         return cls(columns[column], knots[useful], np.where(quantiles[which] < 0.5, -1.0, 1.0))
 
@@ -57,16 +60,17 @@ class Linear:
         grams = np.array([part.T @ part for part in folds])
         grams = np.concatenate([grams, np.zeros_like(grams[:1])])
 
-        options = [np.full(straight, penalty * rows) for penalty in PENALTIES_PER_ROW]
+        # A handful of people can favour no penalty by chance. Much shrinking suits prediction, but in a
+        # draw it would pull the analyst's estimates towards zero.
+        people = sample.person[-1] + 1
+        least = SMALL_SAMPLE_PENALTY * straight / people**2 * rows / people
+        most = max(least, 0.1 + 2 * straight**2 / people) if sample.inflation > 1 else np.inf
+        options = [np.full(straight, p) for p in np.unique((PENALTIES_PER_ROW * rows).clip(least, most))]
         penalties, loss = _best(grams, width, options)
-        if sample.inflation > 1:
-            # Shrinking suits prediction, but in a draw it would pull the analyst's estimates towards zero.
-            penalties = np.minimum(penalties, 0.1 + 2 * straight**2 / (sample.person[-1] + 1))
-            loss = _best(grams, width, [penalties])[1]
         if width > straight:
             options = [np.r_[penalties, np.full(width - straight, p * rows)] for p in BEND_PENALTIES_PER_ROW]
             with_bends, bent_loss = _best(grams, width, options)
-            if bent_loss < loss * (1 - 2 * sample.inflation / (sample.person[-1] + 1)):
+            if bent_loss < loss * (1 - 2 * sample.inflation / people):
                 penalties = with_bends
         used = len(penalties)
         bends = bends if used > straight else Bends.of(x, curved[:0])

@@ -157,3 +157,9 @@ def test_a_bad_model_is_refused_with_its_fix(visits, formula, message):
 def test_best_guesses_are_never_analysed(visits):
     with pytest.raises(rh.HarmonizeError, match="best guesses of 'z'"):
         rh.pool(visits.filled, "y ~ z")
+
+
+def test_a_study_level_effect_has_the_degrees_of_freedom_of_the_studies():
+    table = missing_confounder(0, n=50, study_sd=1).assign(north=lambda t: t.cohort % 2)
+    pooled = rh.pool(rh.Cohorts.from_frame(table, study="cohort"), "y ~ north + x", model="mixed")
+    assert pooled.table["df"].to_list() == [4, 4, 297]

@@ -61,7 +61,7 @@ def test_a_relation_that_shows_only_in_the_spread_survives():
     z = rng.normal(size=3000)
     y = z**2 + rng.normal(0, 0.5, 3000)
     draws = drawn(np.arange(3000) >= 1500, ["z"], y=y, z=z)
-    assert np.mean([correlation(d["z"] ** 2, d["y"]) for d in draws]) > 0.7
+    assert np.mean([correlation(d["z"] ** 2, d["y"]) for d in draws]) > 0.8
 
 
 @pytest.mark.parametrize("between", [0, 1])
@@ -80,3 +80,10 @@ def test_the_long_layout_stacks_the_input_above_the_draws(cohorts):
     assert long[".id"].to_list() == list(range(1, 541)) * 3
     assert long.filter(pl.col(".imp") == 0).drop(".imp", ".id").equals(cohorts.frame)
     assert long.filter(pl.col(".imp") == 2).drop(".imp", ".id").equals(imputed.draws(2)[1])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_handful_of_donors_gives_no_wild_value(seed):
+    x = np.random.default_rng(seed).normal(size=(5, 60))
+    draws = drawn(np.arange(60) >= 6, ["y"], **dict(zip("yabcd", x, strict=True)))
+    assert pl.concat(draws)["y"].std() < 2.5 * x[0, :6].std(ddof=1)

@@ -73,7 +73,7 @@ def test_a_bootstrap_keeps_people_whole_and_studies_their_size():
         (Variable("score", "integer"), np.arange(10, 60), [-3, 99], [10, 59]),
         (Variable("level"), np.geomspace(0.2, 7, 50), [-1, 12.3456], [0.1, 12.3456]),
         (Variable("percent"), np.geomspace(20, 99.5, 50), [104], [100]),
-        (Variable("change"), np.sin(np.arange(50)), [-5, 5], [-5, 5]),
+        (Variable("change"), np.sin(np.arange(50)), [-3, 3], [-3, 3]),
     ],
 )
 def test_a_guess_becomes_the_nearest_possible_value(variable, seen, asked, expected):
