@@ -9,7 +9,7 @@ from ..support.progress import Advance
 from .blending import Effort
 from .block import Block
 from .missforest import plain_forest
-from .model import Model
+from .model import Model, is_class
 from .planning import MOST_PREDICTORS, candidates, fill_order, plan
 from .problem import Fill
 from .settings import Settings
@@ -24,7 +24,12 @@ Step = Callable[[Block, int, Effort], Iterable[tuple[np.ndarray, np.ndarray]]]
 
 def _study_aware(block: Block, j: int, effort: Effort) -> Iterable[tuple[np.ndarray, np.ndarray]]:
     """What was drawn earlier counts as collected, so variables that are missing together stay associated."""
-    for task in plan(block, j, block.collected()):
+    collected = block.collected()
+    if is_class(block.columns[j], drawing=True):
+        # Odds that count on a predictor are too sure where it is missing along with the target.
+        seen = ~np.isnan(block.values)
+        collected[seen[:, block.gaps[j]].mean(axis=1) < seen[:, block.known_rows(j)].mean(axis=1) / 4] = False
+    for task in plan(block, j, collected):
         model, rows = Model.fit(block, task, effort, drawing=True)[0], task.rows(block)
         yield rows, model.fill(block, rows, effort.advance, effort.rng)
 

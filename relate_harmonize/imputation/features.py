@@ -49,6 +49,21 @@ class Features:
         return x
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """How much wider a number's scatter is in a row that lacks some of its predictors, up to a constant."""
+
+    inputs: np.ndarray
+    joint: Gaussian
+
+    @classmethod
+    def of(cls, block: Block, target: int, inputs: np.ndarray) -> "Doubt":
+        return cls(inputs, Gaussian.of(block, np.r_[inputs, block.inputs_of[target]]))
+
+    def __call__(self, block: Block, rows: np.ndarray) -> np.ndarray:
+        return self.joint.spread_of_last(block.inputs.take(rows, axis=0).take(self.inputs, axis=1))
+
+
 def typical_interval(person: np.ndarray, months: np.ndarray) -> float:
     apart = np.diff(months[:20_000])[np.diff(person[:20_000]) == 0]
     return float(np.median(apart[apart > 0])) if (apart > 0).any() else 1.0

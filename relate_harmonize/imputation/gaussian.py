@@ -43,9 +43,14 @@ class Gaussian:
 
     def completed(self, x: np.ndarray, uncertainty: np.ndarray | None = None) -> np.ndarray:
         """`x` less the mean, with each NaN replaced by what the rest of its row leads one to expect."""
-        width = len(self.mean)
-        centred = np.subtract(x, self.mean, order="C")
-        uncertainty = np.empty((0, 0)) if uncertainty is None else uncertainty
+        return self._conditioned(x, np.empty((0, 0)) if uncertainty is None else uncertainty)[0]
+
+    def spread_of_last(self, others: np.ndarray) -> np.ndarray:
+        """The standard deviation of the last input, given what each row has of the others."""
+        return self._conditioned(np.column_stack([others, np.full(len(others), np.nan)]), np.empty((0, 0)))[1]
+
+    def _conditioned(self, x: np.ndarray, uncertainty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        width, centred, spread = len(self.mean), np.subtract(x, self.mean, order="C"), np.empty(len(x))
         scratch = np.empty(width, np.int64), np.empty((width, width)), np.empty(width)
-        kernels.complete(centred, np.linalg.inv(self.covariance), uncertainty, *scratch)
-        return centred
+        kernels.complete(centred, np.linalg.inv(self.covariance), uncertainty, spread, *scratch)
+        return centred, spread

@@ -35,13 +35,15 @@ def complete(
     x: np.ndarray,
     precision: np.ndarray,
     uncertainty: np.ndarray,
+    last_spread: np.ndarray,
     absent: np.ndarray,
     a: np.ndarray,
     b: np.ndarray,
 ) -> None:
     """Replace NaN in centred rows by its Gaussian mean given the rest of the row.
 
-    Unless `uncertainty` is empty, the covariance of what was replaced is added to it.
+    Unless `uncertainty` is empty, the covariance of what was replaced is added to it. `last_spread` gets
+    the standard deviation of each row's last replaced value.
     """
     width = x.shape[1]
     for row in range(len(x)):
@@ -59,6 +61,7 @@ def complete(
                 a[i, j] = precision[at, absent[j]]
         _factor(a, size)
         _solve(a, b, size)
+        last_spread[row] = 1 / a[size - 1, size - 1] if size else 0.0
         for i in range(size):
             x[row, absent[i]] = b[i]
         for i in range(size if len(uncertainty) else 0):

@@ -9,7 +9,7 @@ from ..support.progress import Advance
 from .blending import Effort
 from .block import Block, Column, run_numbers, run_starts
 from .categories import CategoryModel
-from .features import Features, LevelMeans
+from .features import Doubt, Features, LevelMeans
 from .numbers import NumberModel
 from .planning import Task
 from .sample import Sample, choose_donors
@@ -54,6 +54,7 @@ class Model:
     inputs: Inputs
     core: NumberModel | CategoryModel
     donors: np.ndarray
+    doubt: Doubt | None
 
     @classmethod
     def fit(
@@ -71,15 +72,17 @@ class Model:
                 levels.append(LevelMeans.fit(j, block.values[j, rows], count, outcome, sample))
         inputs = Inputs(Features.of(block, task.predictors), tuple(levels))
         x = inputs(block, rows, sample)
+        doubt = Doubt.of(block, task.target, inputs.features.inputs) if drawing and not as_class else None
         if drawing:
             chosen, sample = sample.resampled(effort.rng)
             rows, x, y = rows[chosen], x[chosen], y[chosen]
+            sample = replace(sample, doubt=doubt(block, rows)) if doubt else sample
         core, predicted = (CategoryModel if as_class else NumberModel).fit(
             x, y, inputs.features.curved, sample, effort
         )
         if drawing:
             core = core.drawn(np.array(task.receivers) * block.study_effects, effort.rng)
-        return cls(task.target, inputs, core, donors), HeldOut(rows, sample, predicted)
+        return cls(task.target, inputs, core, donors, doubt), HeldOut(rows, sample, predicted)
 
     def for_new_people(self) -> "Model":
         return replace(self, donors=self.donors[:0])
@@ -98,14 +101,13 @@ class Model:
         for start, stop in pairwise([*cuts, len(rows)]):
             advance(0)
             part, y = rows[start:stop], known[start:stop]
-            sample, at = (
-                _sample(block, part, self.donors),
-                np.flatnonzero(np.isin(part, wanted, kind="table")),
-            )
+            sample = _sample(block, part, self.donors)
+            at = np.flatnonzero(np.isin(part, wanted, kind="table"))
             x = self.inputs(block, part, sample)
             if rng is None:
                 fills.append(self.core.with_history(self.core.predict(x, sample), y, at, sample))
             else:
+                sample = replace(sample, doubt=self.doubt(block, part)) if self.doubt else sample
                 fills.append(self.core.draw(x, y, at, sample, rng))
         values = column.domain.snap(np.concatenate(fills))
         return values[run_numbers(block.person[gaps])] if column.per_person else values

@@ -100,8 +100,9 @@ class NumberModel:
         x = np.column_stack([x, link(calibrated)])
         correction, change = Correction.fit(x, y, sample, effort)
         predicted = x[:, -1] + change
-        noise = Noise.fit(predicted, y - predicted)
-        standard, neighbours = (y - predicted) / noise.spread(predicted), None
+        residual = (y - predicted) / sample.doubt
+        noise = Noise.fit(predicted, residual)
+        standard, neighbours = residual / noise.spread(predicted), None
         if sample.inflation > 1:
             forest = effort.grow(x, y, sample, trees=effort.trial_trees, min_leaf=NEIGHBOURS)
             neighbours, standard = (forest, standard), noise.scores(standard, predicted)
@@ -143,7 +144,7 @@ class NumberModel:
         assert self.neighbours
         (forest, residuals), x = self.neighbours, self._with_regression(x, sample)
         predicted = x[:, -1] + self.correction(x, sample)
-        spread = self.noise.spread(predicted)
+        spread = self.noise.spread(predicted) * sample.doubt
         standard = (y - predicted) / spread
         unknown = np.bincount(sample.person, ~np.isnan(y))[sample.person[wanted]] == 0
         opening = unknown & run_starts(sample.person[wanted])

@@ -16,7 +16,7 @@ class Sample:
     """`person` numbers the runs of visits. `donor` numbers the people that a model learnt from, or is -1.
 
     In a bootstrap sample one donor can be several persons, and chance differences are twice as large in
-    variance: that is `inflation`.
+    variance: that is `inflation`. In draws, `doubt` scales each row's residual for the predictors that it lacks.
     """
 
     study: np.ndarray
@@ -24,6 +24,7 @@ class Sample:
     donor: np.ndarray
     months: np.ndarray
     inflation: int = 1
+    doubt: np.ndarray | float = 1.0
 
     @property
     def fold(self) -> np.ndarray:
@@ -32,10 +33,6 @@ class Sample:
     @property
     def starts(self) -> np.ndarray:
         return np.append(np.flatnonzero(run_starts(self.person)), len(self.person))
-
-    @property
-    def has_repeats(self) -> bool:
-        return bool(self.person[-1] + 1 < len(self.person))
 
     def take(self, rows: np.ndarray) -> "Sample":
         person = run_numbers(self.person[rows])

@@ -8,11 +8,13 @@ import numpy as np
 
 from .block import Block
 from .expectations import FEWEST_SCORED, Score, loss
+from .features import Doubt
 from .model import HeldOut, Model
 from .numbers import NumberModel
 from .planning import Task
 
 ROWS_TO_RESCORE = 2000
+ROWS_FOR_DOUBT = 300
 
 
 def scores(
@@ -42,6 +44,16 @@ def scores(
         guesses = core.with_history(stand_ins.predicted, known, np.arange(len(y)), stand_ins.sample)
         return loss(column, column.domain.snap(guesses), y)
 
+    def lack_of_predictors(gaps: np.ndarray, known: np.ndarray) -> float:
+        """How much harder the gaps are than the known cells, where predictors go missing together."""
+        if not doubt:
+            return 1.0
+        hard, easy = (doubt(block, rows[:: -(-len(rows) // ROWS_FOR_DOUBT)]) for rows in (gaps, known))
+        return float((hard**2).mean() / (easy**2).mean())
+
+    doubt = (
+        None if column.variable.is_category else Doubt.of(block, task.target, model.inputs.features.inputs)
+    )
     donor_study = block.study[held_out.rows]
     for study in task.receivers:
         own, rows = np.flatnonzero(donor_study == study), block.rows_of_study(study)
@@ -53,5 +65,9 @@ def scores(
         person = block.person[rows]
         helped = np.isin(person[block.gaps[task.target, rows]], person[~np.isnan(values[rows])]).mean()
         expected = (1 - helped) * error(stand_ins, False) + (helped and helped * error(stand_ins, True))
+        if len(own) >= FEWEST_SCORED:
+            expected *= lack_of_predictors(
+                rows.start + np.flatnonzero(block.gaps[task.target, rows]), stand_ins.rows
+            )
         predictors = [j for j in task.predictors if collected[j, study]]
         yield study, Score.of(column, expected, values[stand_ins.rows], between, predictors)

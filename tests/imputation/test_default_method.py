@@ -164,3 +164,10 @@ def test_the_display_shows_no_participant(gappy):
     for shown in (repr(imputed), imputed._repr_html_()):
         assert "speed" in shown
         assert "secret" not in shown
+
+
+def test_the_stated_error_allows_for_predictors_that_go_missing_with_the_target():
+    rng = np.random.default_rng(0)
+    (a, b), hidden = rng.normal(size=1000) + rng.normal(0, 0.3, (2, 1000)), np.arange(1000) < 300
+    errors = impute(a=hide(a, hidden), b=hide(b, hidden), x=rng.normal(size=1000)).errors
+    assert errors["error"].to_list() == pytest.approx([1, 1], abs=0.1)

@@ -87,3 +87,11 @@ def test_a_handful_of_donors_gives_no_wild_value(seed):
     x = np.random.default_rng(seed).normal(size=(5, 60))
     draws = drawn(np.arange(60) >= 6, ["y"], **dict(zip("yabcd", x, strict=True)))
     assert pl.concat(draws)["y"].std() < 2.5 * x[0, :6].std(ddof=1)
+
+
+def test_categories_that_are_missing_together_keep_their_prevalence():
+    rng = np.random.default_rng(0)
+    a, b = 1 * (rng.normal(size=4000) + rng.normal(0, 0.2, (2, 4000)) > 1)
+    draws = drawn(np.arange(4000) >= 2000, ["a", "b"], x=rng.normal(size=4000), a=a, b=b)
+    assert np.mean([d["a"].mean() for d in draws]) == pytest.approx(a[:2000].mean(), abs=0.02)
+    assert np.mean([correlation(d["a"], d["b"]) for d in draws]) == pytest.approx(correlation(a, b), abs=0.06)
