@@ -59,13 +59,18 @@ class Project:
     map_file: PathLike | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.sources, Mapping):
+            raise HarmonizeError(
+                'Give the studies as a dict of name to source, such as {"AIBL": "data/aibl"}.'
+            )
         require_known(self.settings, STEPS, "step")
         require_count(self.seed, "seed", least=0)
         # Absolute, so that they hold wherever the project is saved and whatever the working folder becomes.
         object.__setattr__(self, "sources", _each_path(self.sources, absolute))
+        object.__setattr__(self, "seed", int(self.seed))
         object.__setattr__(self, "map_file", self.map_file and absolute(self.map_file))
-        if self.vmap is None and self.map_file:
-            object.__setattr__(self, "vmap", read_map(self.map_file))
+        if (vmap := self.map_file if self.vmap is None else self.vmap) is not None:
+            object.__setattr__(self, "vmap", read_map(vmap))
 
     def with_step(self, step: str, settings: Mapping[str, Any] | None) -> Project:
         """A copy that takes `step` with these settings or, given None, leaves it out."""
@@ -93,10 +98,7 @@ class Project:
 
     def save(self, path: PathLike) -> None:
         """Write the project as JSON, with paths relative to it."""
-        try:
-            text = json.dumps(self.contents(absolute(path).parent), indent=1, ensure_ascii=False)
-        except TypeError as error:
-            raise HarmonizeError(f"A project's settings must be plain JSON values: {error}.") from error
+        text = json.dumps(self.contents(absolute(path).parent), indent=1, ensure_ascii=False)
         with replacing(path) as scratch:
             scratch.write_text(text + "\n", encoding="utf-8")
 
@@ -120,6 +122,10 @@ class Project:
                 "Write it with rh.write_table, and give that file as its source."
             )
 
+        try:
+            settings = json.loads(json.dumps(self.settings, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise HarmonizeError(f"A project's settings must be plain JSON values: {error}.") from error
         kept: Any = None
         if link_map and self.map_file and self.map_is_in_file():
             kept = relative(self.map_file, folder)
@@ -127,7 +133,7 @@ class Project:
             kept = {name: _records(sheet) for name, sheet in self.vmap.sheets.items()}
         sources = _each_path(self.sources, lambda path: relative(path, folder), refuse)
         header = {"format": FORMAT, "version": VERSION}
-        return header | {"sources": sources, "seed": self.seed, "settings": dict(self.settings), "map": kept}
+        return header | {"sources": sources, "seed": self.seed, "settings": settings, "map": kept}
 
     @classmethod
     def from_contents(cls, contents: Any, path: Path) -> Project:

@@ -29,34 +29,21 @@ def deliveries(pipeline: Pipeline, folder: Path) -> dict[str, Call]:
     settings = USUAL | dict(pipeline.settings.get("export", {}))
     require_known(settings, USUAL, "export setting")
     require_known([suffix := settings["format"]], FORMATS, "export format")
-    require_count(settings["draws"], "draws", least=2)
+    require_count(m := settings["draws"], "draws", least=2)
     named = {name: pipeline.named[name] for name in NAMES if name in pipeline.named}
     cohorts, imputed = named["cohorts"], named.get("imputed")
-    calls = {}
+    report = Call("", "export", "report", ((folder / "report.html").as_posix(), *named.values()))
+    calls = {"report.html": report}
 
     def add(name: str, function: str, first: object, **keywords: object) -> None:
         calls[name] = Call("", "export", function, (first, (folder / name).as_posix()), keywords)
 
-    calls["report.html"] = Call(
-        "", "export", "report", ((folder / "report.html").as_posix(), *named.values())
-    )
-    add(f"harmonized{suffix}", "write_table", cohorts)
+    measured, drawn, guessed = (name + suffix for name in TABLES)
+    add(measured, "write_table", cohorts)
     if imputed:
-        draws = Call(
-            f"imputed.long_draws({settings['draws']})", "draws", ".long_draws", (imputed, settings["draws"])
-        )
-        add(
-            f"draws_for_analysis{suffix}",
-            "write_table",
-            draws,
-            variables=Attribute("cohorts.variables", cohorts),
-        )
-        add(
-            f"best_guess_for_prediction{suffix}",
-            "write_table",
-            Attribute("imputed.filled", imputed),
-            status=True,
-        )
+        draws = Call(f"imputed.long_draws({m})", "draws", ".long_draws", (imputed, m))
+        add(drawn, "write_table", draws, variables=Attribute("cohorts.variables", cohorts))
+        add(guessed, "write_table", Attribute("imputed.filled", imputed), status=True)
     add("results.zip", "save", named)
     return calls
 
@@ -79,7 +66,7 @@ def export(results: Results, folder: PathLike, overwrite: bool, progress: Progre
             f"{folder} already holds {listing(existing)}. Choose another folder, or overwrite."
         )
     results.complete(progress)
-    # The report goes in last, and only once everything else has.
+    # `replacing` makes the folder, explains a full disk, and puts the report in place last.
     with (
         replacing(folder / "report.html") as report,
         TemporaryDirectory(prefix=".partial-", dir=folder) as scratch,

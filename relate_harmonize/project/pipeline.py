@@ -20,7 +20,7 @@ STEPS = (
 class Pipeline:
     """`calls` by step, in order, and in `named` the node that each result's name finally stands for.
 
-    `given` results stand in for the steps that would make them.
+    `given` results stand in for the steps that would make them, unless the project takes those itself.
     """
 
     def __init__(self, project: Project, given: Mapping[str, Any]) -> None:
@@ -33,6 +33,8 @@ class Pipeline:
             self._add("harmonize", "cohorts", vmap, sources)
         for step in ("drop_sparse", "centre_batches"):
             if step in self.settings:
+                # Any other given result came from the table before this step.
+                self.named = {"cohorts": self.named["cohorts"]}
                 self._add(step, "cohorts", self.named["cohorts"])
         cohorts = self.named["cohorts"]
         if "relate" in self.settings:
@@ -48,15 +50,18 @@ class Pipeline:
                 "pool", "pooled", cohorts if self.settings["pool"].get("complete_cases") else self._imputed()
             )
 
+    def _lacks(self, step: str, name: str) -> bool:
+        return step not in self.calls and (step in self.settings or name not in self.named)
+
     def _related(self) -> Node:
-        if "related" not in self.named:
+        if self._lacks("relate", "related"):
             self._add("relate", "related", self.named["cohorts"], seed=self.seed)
         if "regroup" in self.settings and "regroup" not in self.calls:
             self._add("regroup", "related", self.named["related"], function=".regroup")
         return self.named["related"]
 
     def _imputed(self) -> Node:
-        if "imputed" not in self.named:
+        if self._lacks("impute", "imputed"):
             self._add("impute", "imputed", self.named["cohorts"], seed=self.seed)
         return self.named["imputed"]
 

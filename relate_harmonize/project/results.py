@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..support.errors import HarmonizeError
 from ..support.progress import Progress
 from .calls import Call, Input, Node
-from .pipeline import Pipeline
+from .pipeline import STEPS, Pipeline
 
 if TYPE_CHECKING:
     from .definition import Project
@@ -60,7 +60,9 @@ class Results:
             if node.step == "harmonize":
                 self.require_inputs()
             result = node.make(lambda needed: self.compute(needed, progress), progress)
-            self._made[node.step] = node, result
+            # An export's table of draws is large, and quick to make again.
+            if node.step in STEPS:
+                self._made[node.step] = node, result
         return result
 
     def complete(self, progress: Progress = True) -> None:

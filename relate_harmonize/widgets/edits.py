@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -79,11 +80,16 @@ def studies_of(rule: Row) -> list[str]:
     return [] if "*" in named else named
 
 
+@lru_cache(maxsize=1024)
+def _study_keys(text: str | None) -> list[str]:
+    return [code_key(study) for study in studies_of({"study": text})] or ["*"]
+
+
 def rules_by_study(rules: Mapping[int, Row], studies: Sequence[str]) -> dict[str, list[int]]:
     """Of one variable's rules, the rows that hold in each study: its own replace those for all."""
     named: dict[str, list[int]] = {}
     for number, rule in rules.items():
-        for key in map(code_key, studies_of(rule) or ["*"]):
+        for key in _study_keys(rule.get("study")):
             named.setdefault(key, []).append(number)
     return {study: named.get(code_key(study)) or named.get("*", []) for study in studies}
 

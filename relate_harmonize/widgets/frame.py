@@ -13,8 +13,6 @@ from .desk import Desk
 from .markup import tag
 from .worker import Job
 
-FIRST_RUN = "The first run after installing also compiles, which takes a little longer."
-
 
 class Frame:
     """`advice` says what to do next, whenever there is nothing else to say."""
@@ -53,9 +51,8 @@ class Frame:
 
 def _progress(job: Job) -> Markup:
     amount: dict[str, Any] = {"value": job.done, "max": job.total} if job.done else {}
-    note = job.time_left() or (FIRST_RUN if job.total and not job.done else "")
     bar = tag("progress", role="progressbar", aria_label=job.label, **amount)
-    return tag("div.status", bar, tag("span", f"{job.label}…"), tag("span.hint", note))
+    return tag("div.status", bar, tag("span", f"{job.label}…"), tag("span.hint", job.time_left()))
 
 
 def _close(widget: DOMWidget) -> None:

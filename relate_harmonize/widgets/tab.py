@@ -4,6 +4,7 @@ The tab's project is copied to a recovery file as it changes, so that it outlive
 """
 
 import json
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,8 @@ from .workbench import Workbench
 from .worker import Job, Worker
 
 SECONDS_BEFORE_COPYING = 0.3
+# After each of its polars calls, a click waits out a busy worker's turn. Python's usual 5 ms add up.
+SECONDS_PER_TURN = 0.0002
 
 
 class Tab:
@@ -61,6 +64,7 @@ def _tab(key: str, file: str) -> Tab:
 
 
 def show(key: str, file: str) -> None:
+    sys.setswitchinterval(SECONDS_PER_TURN)
     display(_tab(key, file).bench)
 
 

@@ -3,6 +3,7 @@ import math
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import relate_harmonize as rh
 from relate_harmonize import analysis, batch
 from relate_harmonize.harmonization import preview_rule
 from relate_harmonize.project.formats import STORED_TYPES
+from relate_harmonize.support.display import Summarized
 
 VERSION_1 = Path(__file__).with_name("results_version_1.zip")
 
@@ -89,9 +91,16 @@ def test_awkward_values_come_back_as_they_were(tmp_path):
     assert_same(values, rh.load(tmp_path / "a.zip"))
 
 
-def test_every_stored_name_is_a_dataclass_where_it_is_said_to_be():
-    for name, module in STORED_TYPES.items():
-        assert is_dataclass(getattr(__import__(f"relate_harmonize.{module}", fromlist=[name]), name))
+def test_every_kind_of_result_has_a_stored_name():
+    def kinds(base):
+        return [kind for child in base.__subclasses__() for kind in (child, *kinds(child))]
+
+    stored = {
+        getattr(import_module(f"relate_harmonize.{place}"), name) for name, place in STORED_TYPES.items()
+    }
+    others = {kind.__name__ for kind in kinds(Summarized) if kind not in stored and kind.__name__[0] != "_"}
+    # These two describe files, and are made again by reading them.
+    assert others <= {"LabelledTable", "ExampleStudies"}
 
 
 def test_a_save_that_fails_leaves_the_earlier_file_intact(tmp_path):

@@ -78,6 +78,22 @@ def test_each_panel_works_alone_on_the_users_objects(cohorts, clinics):
         widgets.ImputePanel(cohorts.frame)
 
 
+def test_a_given_result_gives_way_to_the_step_that_replaces_it(cohorts):
+    given = rh.impute(cohorts, trees=5)
+    hands = Hands(rh.Workbench(given)).go("Impute")
+    assert hands.shown.imputed is given
+    hands.set("Method", "MICE with mean matching").press("Impute")
+    assert hands.shown.imputed.settings["method"] == "pmm"
+    hands.press("Leave this step out").go("Join").set("Drop what is mostly empty", True).press("Join")
+    assert hands.shown.imputed is None
+
+
+def test_a_step_that_a_later_one_needs_cannot_be_left_out(hands):
+    hands.go("Relate").press("Find groups").go("Impute").set("Learn from", "Each group of related studies")
+    hands.press("Impute").go("Relate").press("Leave this step out")
+    assert "A later step builds on this one" in hands.text and hands.shown.related is not None
+
+
 def test_inclusion_rules_and_batch_correction_change_the_join(hands, cohorts):
     hands.go("Join").set("Apply inclusion rules", True).set("Keep only visits where", "age < 80")
     hands.press("Change: Variables that every visit must have", "sbp", "Join")

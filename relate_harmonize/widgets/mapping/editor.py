@@ -15,7 +15,7 @@ from ..clickable import Clickable
 from ..controls import column, set_class, show
 from ..desk import Desk
 from ..fields import Choice, Entry, Field, Form, Settings
-from ..markup import NOTHING, button, count, join, tag
+from ..markup import button, count, join, tag
 from .grid import Place
 from .preview import Preview
 
@@ -55,39 +55,21 @@ FIELDS = {
         "study": ("Studies", "* for all"),
     },
 }
-USUAL = {
-    "source",
-    "missing",
-    "recode",
-    "unit",
-    "name",
-    "label",
-    "type",
-    "min",
-    "max",
-    "levels",
-    "setting",
-    "value",
-}
+USUAL = {"source", "missing", "recode", "unit"} | {"name", "label", "type", "min", "max", "levels"}
 LONG = {"recode", "formula", "levels", "value", "note"}
 NOT_COLLECTED = {"formula": "NULL"}
 
 
 class Editor:
+    """`place` is the row being edited. A cell with no rule has the row that its first edit will add."""
+
     def __init__(self, desk: Desk, preview: Preview) -> None:
         self.desk, self.preview = desk, preview
         self.place: Place | None = None
         self.everything = False
         self._forms: dict[str, Form] = {}
-        handlers = (
-            self.choose_rule,
-            self.add_rule,
-            self.unshare,
-            self.remove,
-            self.show_all,
-            self.rename_header,
-        )
-        self.heading, self.links = Clickable(desk.guard, *handlers), Clickable(desk.guard, *handlers)
+        self.heading = Clickable(desk.guard, self.choose_rule, self.unshare, self.rename_header)
+        self.links = Clickable(desk.guard, self.show_all, self.add_rule, self.remove)
         self.forms = column()
         self.widget = column(self.heading, self.forms, self.links, preview.widget)
         self.widget.add_class("rh-card").add_class("rh-editor")
@@ -103,9 +85,8 @@ class Editor:
         return self.place
 
     def cell_rules(self, variable: str, study: str) -> list[int]:
-        return edits.rules_by_study(edits.rows_naming(self.vmap, "rules", "variable", [variable]), [study])[
-            study
-        ]
+        rules = edits.rows_naming(self.vmap, "rules", "variable", [variable])
+        return edits.rules_by_study(rules, [study])[study]
 
     def edit_cell(self, variable: str, study: str) -> None:
         rows = self.cell_rules(variable, study) or [edits.next_row(self.vmap, "rules")]
@@ -201,7 +182,7 @@ class Editor:
         for other in self._forms.values():
             show(other.widget, other is form)
         self.preview.refresh(place if form else None, findings)
-        self.links.value = NOTHING
+        show(self.links, form)
         if place is None:
             self.heading.value = tag(
                 "p.hint", "Click a cell to edit its rule, or a variable's name to edit it."
@@ -218,7 +199,7 @@ class Editor:
         for field in form.fields:
             keys = set(field.keys)
             wanted = keys & (USUAL | row.keys() - implied) or (several_tables and "table" in keys)
-            show(field.widget, self.everything or wanted)
+            show(field.widget, self.everything or wanted or place.sheet == "settings")
         exists = place.row < edits.next_row(self.vmap, place.sheet)
         noun = place.sheet.removesuffix("s")
         self.links.value = join(

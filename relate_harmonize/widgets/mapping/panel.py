@@ -1,5 +1,6 @@
 """The Map panel itself."""
 
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from .proposals import Proposals
 
 # Checking the whole map waits for a pause in the editing, which it would otherwise slow down.
 SECONDS_BEFORE_CHECKING = 0.6
+CHECKING = "Checking the map against the files…"
 
 
 class MapPanel(Panel):
@@ -37,10 +39,11 @@ class MapPanel(Panel):
     purpose = "The map says which column of each study gives each variable, and how to read it."
     _checked: tuple[object, pl.DataFrame] | None = None
     _checking: object = None
+    _drawn: object = None
 
     def build(self) -> list[DOMWidget]:
         desk = self.desk
-        self.grid, self.checker, self.files = Grid(), Worker(desk.lock), OpenFiles()
+        self.grid, self.checker, self.files = Grid(), Worker(desk.lock, self._show_time_left), OpenFiles()
         self.editor = Editor(desk, Preview(desk))
         self.proposals = Proposals(desk)
         self.propose = action(desk, "Draft a map from the files", self.draft)
@@ -172,15 +175,22 @@ class MapPanel(Panel):
             if findings is None:
                 self._check()
             else:
-                # Undo has brought back what was checked, so a check of the undone edit is of no use.
+                # After Undo, a check of the undone edit may still be under way.
                 self.checker.cancel()
-                self._checking = None
+                self._checking, self.findings.value = None, _findings_html(findings)
             self.editor.refresh(findings, self._studies())
-            self.cells.value = self.grid.html(vmap, self._studies(), _flags(findings), self.editor.place)
+            drawn = vmap, self._studies(), _flags(findings), self.editor.place
+            if (drawn, astuple(self.grid)) != self._drawn:
+                self._drawn, self.cells.value = (drawn, astuple(self.grid)), self.grid.html(*drawn)
             set_class(self.findings, "outdated", findings is None)
 
     def _studies(self) -> list[str]:
         return list(self.project.sources) or edits.named_studies(self.vmap) or ["*"]
+
+    def _show_time_left(self) -> None:
+        with self.desk.lock:
+            if self.checker.job and (left := self.checker.job.time_left()):
+                self.findings.value = notice("info", f"{CHECKING} {left}")
 
     def _check(self) -> None:
         vmap, sources, subject = self.vmap, self.project.sources, self._subject()
@@ -196,11 +206,10 @@ class MapPanel(Panel):
             ).table
 
         def then(findings: pl.DataFrame) -> None:
-            self._checked, self._checking = (subject, findings), None
-            self.findings.value = _findings_html(findings)
+            self._checked = subject, findings
 
         self._checking = subject
-        self.findings.value = self.findings.value or notice("info", "Checking the map against the files…")
+        self.findings.value = self.findings.value or notice("info", CHECKING)
         self.checker.start("Checking the map", work, self.desk.delivering(then))
 
 
