@@ -10,11 +10,11 @@ from .block import run_starts
 from .effects import Calibration
 from .history import Persistence
 from .linear import Bends, Linear
+from .neighbours import Neighbours
 from .noise import Noise
 from .sample import Sample
 
 SMALL_TABLE = 1500
-NEIGHBOURS = 3
 USUAL_WEIGHTS = np.array([0.15, 0.5])
 
 
@@ -85,8 +85,7 @@ class NumberModel:
     correction: Correction
     noise: Noise
     persistence: Persistence
-    neighbours: tuple[Forest, np.ndarray] | None
-    """For draws: a forest of the outcome, and its donors' standardized residuals."""
+    neighbours: Neighbours | None
 
     @classmethod
     def fit(
@@ -104,8 +103,8 @@ class NumberModel:
         noise = Noise.fit(predicted, residual)
         standard, neighbours = residual / noise.spread(predicted), None
         if sample.inflation > 1:
-            forest = effort.grow(x, y, sample, trees=effort.trial_trees, min_leaf=NEIGHBOURS)
-            neighbours, standard = (forest, standard), noise.scores(standard, predicted)
+            neighbours = Neighbours.fit(x, y, standard, sample, effort)
+            standard = noise.scores(standard, predicted)
         persistence = Persistence.fit(standard, sample)
         return cls(linear, calibration, link, correction, noise, persistence, neighbours), predicted
 
@@ -142,14 +141,14 @@ class NumberModel:
         given the person's earlier ones.
         """
         assert self.neighbours
-        (forest, residuals), x = self.neighbours, self._with_regression(x, sample)
+        x = self._with_regression(x, sample)
         predicted = x[:, -1] + self.correction(x, sample)
         spread = self.noise.spread(predicted) * sample.doubt
         standard = (y - predicted) / spread
         unknown = np.bincount(sample.person, ~np.isnan(y))[sample.person[wanted]] == 0
         opening = unknown & run_starts(sample.person[wanted])
         first, later = wanted[opening], wanted[~opening]
-        standard[first] = residuals[forest.neighbours(x[first], rng)]
+        standard[first] = self.neighbours.draw(x[first], rng)
         if len(later):
             scores = self.persistence.expected(self.noise.scores(standard, predicted), later, sample, rng)
             standard[later] = self.noise.residuals(scores, predicted[later])
