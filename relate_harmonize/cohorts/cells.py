@@ -12,6 +12,7 @@ import polars as pl
 from ..support.errors import HarmonizeError, listing
 from .dates import FIRST_DAY, LAST_DAY, read_dates
 from .lists import MISSING_MARKS, as_levels, code_key, natural_key, number_text, to_number
+from .quoting import CellError
 from .status import STATUS, Status, emptied, marked, observed_or_missing
 from .typed_sql import EPOCH
 from .variable import Variable
@@ -44,11 +45,11 @@ class Cells:
 
     def gather(self, places: pl.Series) -> "Cells":
         """The cells at these places; a missing cell where the place is empty."""
-        # A gather from many chunks must search for each cell's.
-        status = self.status.rechunk().gather(places)
+        # A gather from many chunks must search for each cell's. Indexing skips the query that `gather` plans.
+        status = self.status.rechunk()[places]
         status = status.fill_null(Status.MISSING.value) if places.has_nulls() else status
-        faults = {fault: where.gather(places).fill_null(False) for fault, where in self.faults.items()}
-        return Cells(self.values.rechunk().gather(places), status, faults)
+        faults = {fault: where[places].fill_null(False) for fault, where in self.faults.items()}
+        return Cells(self.values.rechunk()[places], status, faults)
 
 
 def factorize(column: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -199,7 +200,9 @@ def conform(
 
 def conform_numbers(cells: Cells, variable: Variable, scale: tuple[float, float] | None = None) -> Cells:
     if scale:
-        cells = replace(cells, values=cells.values * scale[0] + scale[1])
+        # Unrounded, 216 months fall just short of 18 years, and so on the wrong side of a cut-off.
+        scaled = cells.values * scale[0] + scale[1]
+        cells = replace(cells, values=scaled.round(10) if scale[1] else scaled.round_sig_figs(13))
     if variable.is_category:
         bounds = cells.values.is_not_null() & (cells.status != Status.OBSERVED.value)
         cells = cells.rejecting("uncovered_code", bounds)
@@ -228,8 +231,9 @@ def settle_levels(variable: Variable, text: pl.Series) -> tuple[Variable, pl.Ser
         variable = replace(variable, levels=tuple(sorted(set(levels))))
         return variable, text.cast(pl.Float64).cast(variable.dtype)
     if levels and variable.type == "ordinal":
-        raise HarmonizeError(
-            f"{variable.name!r} is ordinal, with values {listing(levels)}. List its levels in order."
+        raise CellError(
+            f"{variable.name!r} is ordinal, with words as values{{examples}}. List its levels in order.",
+            listing(levels),
         )
     variable = replace(variable, levels=levels)
     return variable, text.cast(variable.dtype)

@@ -10,11 +10,16 @@ import polars as pl
 
 from ..support.errors import HarmonizeError
 from .lists import to_number
+from .quoting import CellError
 
 FIRST_DAY, LAST_DAY = dt.date(1800, 1, 1), dt.date(2199, 12, 31)
 DAY_ZERO = {"excel": dt.date(1899, 12, 30), "sas": dt.date(1960, 1, 1), "stata": dt.date(1960, 1, 1)}
 # As Excel's these counts are 1982 to 2064; as SAS's or Stata's they would all lie after 2042.
 ONLY_EXCEL = (30_000, 60_000)
+# Two-digit years end here, as in Excel, unless the map says where. Today's date would not give one answer.
+USUAL_LATEST = dt.date(2029, 12, 31)
+LONGEST_USUAL_SPAN = dt.timedelta(80 * 365)
+UNTIL = re.compile(r"until +(19|20|21)[0-9]{2}", re.IGNORECASE)
 MONTHS = {
     spelling: number
     for number, name in enumerate(
@@ -46,7 +51,7 @@ UNKNOWN_PARTS = {"un", "unk", "uk", "xx", "xxx", "00"}
 Readings = tuple[dt.date | None, dt.date | None]
 
 
-class AmbiguousDates(HarmonizeError):
+class AmbiguousDates(CellError):
     """The column needs a `date_format`."""
 
 
@@ -54,7 +59,7 @@ def read_dates(texts: pl.Series, formats: Sequence[str] = (), latest: dt.date | 
     """The dates that distinct cells spell; empty where a cell is none.
 
     A month alone is its 15th, and a year alone its 1 July. A two-digit year, which needs a format, is the
-    most recent that does not pass `latest`, or else today.
+    most recent that does not pass the formats' `until 1999`, or else `latest`, or else 2029.
 
     Examples
     --------
@@ -67,8 +72,10 @@ def read_dates(texts: pl.Series, formats: Sequence[str] = (), latest: dt.date | 
         dates = iso.str.to_date("%Y-%m-%d", strict=False, cache=False)
     rest = (dates.is_null() & texts.is_not_null()).arg_true()
     if rest.len():
-        others, limit = texts.gather(rest).to_list(), latest or dt.date.today()
-        found = [_formatted(text, tuple(formats), limit) for text in others] if formats else _inferred(others)
+        others = texts.gather(rest).to_list()
+        spellings = tuple(spelling for spelling in formats if not UNTIL.fullmatch(spelling))
+        latest = next((dt.date(int(f[-4:]), 12, 31) for f in formats if UNTIL.fullmatch(f)), latest)
+        found = _by_format(others, spellings, latest) if spellings else _inferred(others)
         dates = dates.scatter(rest, pl.Series(found, dtype=pl.Date))
     return dates
 
@@ -82,7 +89,7 @@ def looks_like_date(text: str) -> bool:
 
 def check_date_format(spelling: str) -> str:
     """The format, once it is known to read a year."""
-    if spelling.lower() in DAY_ZERO:
+    if spelling.lower() in DAY_ZERO or UNTIL.fullmatch(spelling):
         return spelling.lower()
     spelling = spelling.replace("%-", "%").replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
     with suppress(ValueError, re.error):
@@ -96,12 +103,33 @@ def check_date_format(spelling: str) -> str:
     )
 
 
+def _by_format(texts: list[str], formats: tuple[str, ...], latest: dt.date | None) -> list[dt.date | None]:
+    dates = [_formatted(text, formats, latest or USUAL_LATEST) for text in texts]
+    if latest or not any("%y" in spelling for spelling in formats):
+        return dates
+    pairs = zip(texts, dates, strict=True)
+    short = {date: text for text, date in pairs if date and date != _formatted(text, formats, FIRST_DAY)}
+    # The century is in doubt for a date yet to come, or a hundred years old, or one that wraps around.
+    today = dt.date.today()
+    doubtful = [text for date, text in short.items() if date != _formatted(text, formats, today)]
+    if short and max(short) - min(short) > LONGEST_USUAL_SPAN:
+        doubtful.append(short[max(short)])
+    if doubtful:
+        raise AmbiguousDates(
+            "The century of a two-digit year{examples} is unclear. End date_format with the last year "
+            f"that the dates can have, as in {formats[0]}; until 1999.",
+            repr(doubtful[0]),
+        )
+    return dates
+
+
 def _inferred(texts: list[str]) -> list[dt.date | None]:
     counts = {text: n for text in texts if re.fullmatch(r"[0-9]{5}(\.[0-9]+)?", text) and (n := float(text))}
     counts = {text: n for text, n in counts.items() if n < ONLY_EXCEL[1]}
     if counts and max(counts.values()) < ONLY_EXCEL[0]:
         raise AmbiguousDates(
-            f"{next(iter(counts))!r} counts days, but from when? Set date_format to excel, sas or stata."
+            "A date{examples} counts days, but from when? Set date_format to excel, sas or stata.",
+            repr(next(iter(counts))),
         )
     readings = [(_counted(text, "excel"),) * 2 if text in counts else _readings(text) for text in texts]
     pairs = list(zip(texts, readings, strict=True))
@@ -109,14 +137,16 @@ def _inferred(texts: list[str]) -> list[dt.date | None]:
     month_first = next((text for text, (dmy, mdy) in pairs if mdy and not dmy), None)
     if day_first and month_first:
         raise AmbiguousDates(
-            f"{day_first!r} has the day first, but {month_first!r} has the month first. Correct the file, or "
-            "set date_format to %d/%m/%Y or %m/%d/%Y."
+            "One date has the day first, but another has the month first{examples}. Correct the file, or "
+            "set date_format to %d/%m/%Y or %m/%d/%Y.",
+            f"{day_first!r}, {month_first!r}",
         )
     if not (day_first or month_first) and (either := next((t for t, (a, b) in pairs if a != b), None)):
         mark = next((character for character in either if not character.isdigit()), "/")
         raise AmbiguousDates(
-            f"{either!r} could have the day or the month first, and no date in the column shows which. "
-            f"Set date_format to %d{mark}%m{mark}%Y or %m{mark}%d{mark}%Y."
+            "A date{examples} could have the day or the month first, and no date in the column shows which. "
+            f"Set date_format to %d{mark}%m{mark}%Y or %m{mark}%d{mark}%Y.",
+            repr(either),
         )
     return [mdy if month_first else dmy for dmy, mdy in readings]
 
@@ -143,7 +173,10 @@ def _readings(text: str) -> Readings:
     years = [int(figure) for figure in figures if len(figure) == 4]
     small = [int(figure) for figure in figures if len(figure) < 3]
     if not years and (len(parts) == 3 or named) and ((named and small) or any(0 < n <= 12 for n in small)):
-        raise AmbiguousDates(f"{text!r} has a two-digit year. Set date_format, such as %d/%m/%y or %m/%d/%y.")
+        raise AmbiguousDates(
+            "A date{examples} has a two-digit year. Set date_format, such as %d/%m/%y or %m/%d/%y.",
+            repr(text),
+        )
     if len(years) != 1 or len(years) + len(small) < len(figures):
         return None, None
     if not named and ("---" in bare or (len(parts) == 3 and parts[1] in UNKNOWN_PARTS)):

@@ -7,7 +7,8 @@ from dataclasses import replace
 import polars as pl
 
 from ..support.errors import HarmonizeError
-from .lists import MISSING_MARKS, natural_key
+from .cells import as_text, without_marks
+from .lists import natural_key
 from .rates import PERSON, Timeline
 from .status import observed_or_missing
 from .variable import Variable
@@ -29,8 +30,8 @@ def infer_variable(column: pl.Series, categorical: bool) -> tuple[Variable, pl.S
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
         raise HarmonizeError(f"Column {name!r} holds {dtype}. Convert it to numbers or text, or drop it.")
     if dtype in (pl.String, pl.Categorical, pl.Time):
-        text = column.cast(pl.String)
-        text = text.set(text.str.strip_chars() == "", None)
+        # Whoever made a column categorical has declared its levels, even one called NA.
+        text = as_text(column) if dtype == pl.Categorical else without_marks(as_text(column))
         if categorical or dtype == pl.Categorical or (numbers := _spelled_numbers(text)) is None:
             variable = _text_variable(text, categorical or dtype == pl.Categorical)
             return variable, text.cast(variable.dtype)
@@ -46,15 +47,13 @@ def infer_variable(column: pl.Series, categorical: bool) -> tuple[Variable, pl.S
 
 def _spelled_numbers(text: pl.Series) -> pl.Series | None:
     """Text that spells numbers, as numbers. Codes with leading zeros stay text."""
-    bare = text.str.strip_chars()
-    bare = bare.set(bare.str.to_lowercase().is_in(MISSING_MARKS), None)
-    if ID_NAME.search(text.name) or bare.str.contains(r"^0\d").any():
+    if ID_NAME.search(text.name) or text.str.contains(r"^0\d").any():
         return None
-    numbers = bare.cast(pl.Float64, strict=False)
-    unread = bare.filter(~numbers.is_finite().fill_null(False)).drop_nulls()
+    numbers = text.cast(pl.Float64, strict=False)
+    unread = text.filter(~numbers.is_finite().fill_null(False)).drop_nulls()
     if unread.is_empty():
         return numbers
-    if unread.len() < 0.2 * bare.count() and numbers.n_unique() > FEW_LEVELS:
+    if unread.len() < 0.2 * text.count() and numbers.n_unique() > FEW_LEVELS:
         raise HarmonizeError(
             f"Column {text.name!r} holds numbers, but also {unread[0]!r}. Correct or empty such cells, "
             "list the column in categorical=, or read it through a variable map."

@@ -41,7 +41,7 @@ def filled(status: Status, height: int) -> pl.Series:
 def observed_or_missing(values: pl.Series) -> pl.Series:
     if not values.has_nulls():
         return _BY_EMPTINESS.new_from_index(0, values.len())
-    return _BY_EMPTINESS.gather(values.is_null().cast(pl.UInt32))
+    return _BY_EMPTINESS[values.is_null().cast(pl.UInt32)]
 
 
 def marked(status: pl.Series, where: pl.Series, mark: Status) -> pl.Series:
@@ -51,7 +51,7 @@ def marked(status: pl.Series, where: pl.Series, mark: Status) -> pl.Series:
 
 def emptied(values: pl.Series, where: pl.Series) -> pl.Series:
     """`values`, empty where `where` is true."""
-    return values.gather(_NOWHERE).zip_with(where, values) if where.any() else values
+    return values[_NOWHERE].zip_with(where, values) if where.any() else values
 
 
 def plain_status(frame: pl.DataFrame) -> pl.DataFrame:

@@ -87,7 +87,7 @@ class Variable:
     def allows(self, column: pl.Series) -> pl.Series:
         """Whether each Float64 is empty, or else fits the range, the type and any levels."""
         numbers = column.to_numpy()
-        largest = 2.0**53 if self.type == "integer" else LARGEST
+        largest = 2.0**53 - 1 if self.type == "integer" else LARGEST
         low = -largest if self.min is None else max(-largest, self.min - ROUNDING)
         high = largest if self.max is None else min(largest, self.max + ROUNDING)
         refused = (numbers < low) | (numbers > high)

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from ..support.errors import HarmonizeError, require_known
+from ..support.errors import HarmonizeError, as_list, require_known
 from .cells import Cells, as_text, conform, describe_fault
 from .declaring import VARIABLE_COLUMNS, Row, as_row, declare
 from .derived import Derivation, full_order
@@ -40,7 +40,7 @@ def _is_mixed(column: Any) -> bool:
     from pandas.api.types import infer_dtype
 
     values = column.cat.categories if column.dtype.name == "category" else column
-    return infer_dtype(values) in ("mixed", "mixed-integer", "interval")
+    return infer_dtype(values) in ("mixed", "mixed-integer", "interval", "period")
 
 
 def wrap(
@@ -54,8 +54,9 @@ def wrap(
     frame = to_polars(df)
     if frame.is_empty():
         raise HarmonizeError("The table has no rows. Pass a table with data.")
-    categorical = [categorical] if isinstance(categorical, str) else list(categorical)
+    categorical = [] if categorical is None else as_list(categorical)
     require_known([*filter(None, (study, participant, time)), *categorical], frame.columns, "column")
+    _refuse_patterns(frame.columns)
     _refuse_infinity(frame)
     frame = _with_keys(frame, study, participant, time)
     listed = _listed(variables)
@@ -165,6 +166,12 @@ def _declared_cells(frame: pl.DataFrame, variable: Variable) -> Cells:
         )
     shared = cells.gather(people["first"])
     return Cells(shared.values, marked(shared.status, cells.values.is_null(), Status.CARRIED))
+
+
+def _refuse_patterns(names: Sequence[str]) -> None:
+    for name in names:
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            raise HarmonizeError(f"polars takes the column name {name!r} for a pattern. Rename it.")
 
 
 def _refuse_infinity(frame: pl.DataFrame) -> None:

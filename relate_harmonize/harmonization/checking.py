@@ -30,12 +30,15 @@ class Findings(Summarized):
         study did not collect it. Without sources, 1 where a rule or formula gives it.
     values : polars.DataFrame
         Every rule's source values beside its results: see `preview`.
+    unquoted : tuple of str
+        The messages without their example cells, as the display shows them.
     """
 
     table: pl.DataFrame
     coverage: pl.DataFrame
     values: pl.DataFrame
     settings: Mapping[str, Any]
+    unquoted: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -55,7 +58,11 @@ class Findings(Summarized):
             if self.settings["sources"]
             else ["Only the map was checked. Give sources to check it against them."]
         )
-        shown = self.table.select("severity", "sheet", "row", "study", "code", "message")
+        if list(self.unquoted) != self.table["message"].to_list():
+            notes.append("The messages in .table also quote example cells, which may identify participants.")
+        shown = self.table.select("severity", "sheet", "row", "study", "code")
+        if self.unquoted:
+            shown = shown.with_columns(message=pl.Series(self.unquoted))
         return Summary(f"Map check: {', '.join(counts)}", notes, {"Findings": shown} if shown.height else {})
 
 
@@ -81,7 +88,8 @@ def check_map(
         _measured_coverage(outcome) if outcome else _planned_coverage(plan, studies.names if studies else [])
     )
     settings = {"sources": studies.names if studies else [], "invalid": invalid}
-    return Findings(findings_table(log.found), coverage, counts.table, settings)
+    unquoted = tuple(findings_table(log.found, examples=False)["message"])
+    return Findings(findings_table(log.found), coverage, counts.table, settings, unquoted)
 
 
 def _measured_coverage(outcome: Outcome) -> pl.DataFrame:

@@ -1,19 +1,20 @@
 """`harmonize`: studies' files to `Cohorts`."""
 
 import hashlib
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from ..cohorts import KEYS, Cohorts, Step
+from ..joining.studies import Table
 from ..joining.study import Joined
 from ..mapping import VariableMap, read_map
 from ..mapping.findings import Log, counted, findings_table
 from ..mapping.plan import parse_map
 from ..support.errors import HarmonizeError
 from ..support.progress import Progress
-from ..support.threads import thread_map
 from .running import as_studies, run, sets_aside
 from .tracing import origins
 from .validating import table_schema
@@ -50,16 +51,21 @@ def harmonize(vmap: VariableMap, sources: Any, invalid: str = "stop", progress: 
     [('A', 127.0), ('A', None)]
     """
     vmap, log, set_aside = read_map(vmap), Log(), sets_aside(invalid)
-    outcome = run(parse_map(vmap, log), as_studies(sources), log, set_aside, progress)
-    if outcome is None or log.errors:
-        raise HarmonizeError(_stop_message(findings_table(log.found).filter(severity="error")))
+    plan, checksums = parse_map(vmap, log), _Checksums()
+    try:
+        outcome = run(plan, as_studies(sources), log, set_aside, progress, before_reading=checksums.start)
+        if outcome is None or log.errors:
+            raise HarmonizeError(_stop_message(findings_table(log.found).filter(severity="error")))
+        inputs = checksums.table(outcome.studies)
+    finally:
+        checksums.pool.shutdown(wait=False, cancel_futures=True)
     table = outcome.table
     keys = [key for key in KEYS if key in table.frame]
     frame, status = (part[[*keys, *outcome.variables]] for part in (table.frame, table.status))
     table_schema(outcome.variables, keys).validate(frame)
 
     findings = findings_table(log.found, examples=False)
-    tables = {**vmap.sheets, "flow": outcome.flow, "findings": findings, "inputs": _inputs(outcome.studies)}
+    tables = {**vmap.sheets, "flow": outcome.flow, "findings": findings, "inputs": inputs}
     step = Step("harmonize", {"invalid": invalid, "notes": _notes(findings)}, tables, origins(outcome))
     return Cohorts(frame, status, outcome.variables, (step,))
 
@@ -91,16 +97,26 @@ def _notes(findings: pl.DataFrame) -> list[str]:
     return warnings[:5] + more
 
 
-def _inputs(studies: list[Joined]) -> pl.DataFrame:
-    def checksum(path: Path) -> str:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+class _Checksums:
+    """Each file's SHA-256, worked out on another thread while the file is read."""
 
-    paths = list({table.source.path for study in studies for table in study.tables if table.source.path})
-    checksums: dict[Path | None, str] = dict(zip(paths, thread_map(checksum, paths, None), strict=True))
-    rows = [
-        (study.source, table.origin, checksums.get(table.source.path))
-        for study in studies
-        for table in study.tables
-    ]
-    return pl.DataFrame(rows, dict.fromkeys(("study", "file", "sha256"), pl.String), orient="row")
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(1)
+        self.started: dict[Path, Future[str]] = {}
+
+    def start(self, table: Table) -> None:
+        if (path := table.source.path) and path not in self.started:
+            self.started[path] = self.pool.submit(_sha256, path)
+
+    def table(self, studies: list[Joined]) -> pl.DataFrame:
+        rows = [
+            (study.source, table.origin, self.started[path].result() if (path := table.source.path) else None)
+            for study in studies
+            for table in study.tables
+        ]
+        return pl.DataFrame(rows, dict.fromkeys(("study", "file", "sha256"), pl.String), orient="row")
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -53,14 +53,14 @@ class ValueCounts:
             first, counts = table.distinct(rule, rule.inputs, applied.places)
             coded = rule.variable.is_category or rule.recode or rule.name in ROW_KEYS
             shown = np.lexsort((first, -counts, RANKS[codes[first]]))[: MOST_CODES if coded else MOST_VALUES]
-            picked, counts = pl.Series(first[shown]), counts[shown]
+            picked, counts = pl.Series(first[shown], dtype=pl.UInt32), counts[shown]
             sources = table.written(
-                rule, rule.inputs, picked if applied.places is None else applied.places.gather(picked)
+                rule, rule.inputs, picked if applied.places is None else applied.places[picked]
             )
             results = zip(
                 sources,
-                map(value_text, cells.values.gather(picked).to_list()),
-                cells.status.gather(picked).to_list(),
+                map(value_text, cells.values[picked].to_list()),
+                cells.status[picked].to_list(),
                 counts.tolist(),
                 strict=True,
             )
@@ -87,8 +87,12 @@ class RulePreview(Summarized):
     values: pl.DataFrame
 
     def summary(self) -> Summary:
-        notes = self.findings["message"].head(10).to_list()
-        return Summary(f"The rule in row {self.row}", notes, {"Values": self.values})
+        note = "The cells themselves, which may identify participants, are in .values and .findings."
+        tables = {
+            "Cells": self.values.group_by("study", "file", "status", maintain_order=True).agg(pl.sum("rows")),
+            "Findings": self.findings.select("severity", "study", "code", "count"),
+        }
+        return Summary(f"The rule in row {self.row}", [note], {n: t for n, t in tables.items() if t.height})
 
 
 def preview_rule(vmap: VariableMap, sources: Any, row: int, invalid: str = "stop") -> RulePreview:

@@ -1,6 +1,6 @@
 """The one pass over a map and its sources, which `check_map` reports on and `harmonize` keeps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ from ..cohorts.variable import Variable, kept_variables
 from ..joining.inclusion import Flow, carry_adjacent, exclude_visits, sparse_variables
 from ..joining.loading import Observer, Options
 from ..joining.stacking import Stacked, stack
-from ..joining.studies import Studies
+from ..joining.studies import Studies, Table
 from ..joining.study import Joined, join_study
 from ..mapping.findings import Log, counted, suggestion
 from ..mapping.plan import Plan
@@ -53,12 +53,13 @@ def run(
     set_aside: bool,
     progress: Progress,
     observers: Sequence[Observer] = (),
+    before_reading: Callable[[Table], None] | None = None,
 ) -> Outcome | None:
     """Goes as far as errors allow, so that all of them are found. None if no study could be joined."""
     plausibility = Plausibility()
     cores = thread_count(None)
     together = min(cores, len(studies.names), MOST_STUDIES_AT_ONCE)
-    options = Options(set_aside, [plausibility.observe, *observers], cores // together)
+    options = Options(set_aside, [plausibility.observe, *observers], cores // together, before_reading)
     # A log per study keeps the findings in one order, whichever study finishes first.
     logs = {name: Log().at(study=name) for name in studies.names}
     with tracking(progress, len(studies.names) + 1, "Harmonizing") as advance:

@@ -15,6 +15,7 @@ from ..mapping.findings import Log, counted
 from ..mapping.rules import Rule
 from ..support.errors import HarmonizeError, listing
 from .binding import Bound
+from .studies import Table
 
 EXAMPLES = 5
 ROWS_FOR_THREADS = 20_000
@@ -45,6 +46,7 @@ class Options:
     set_aside: bool
     observers: Sequence[Observer] = ()
     threads: int = 1
+    before_reading: Callable[[Table], None] | None = None
 
     def threads_for(self, rows: int) -> int:
         """On short columns, threads would only wait for each other."""
@@ -62,6 +64,8 @@ class Loaded:
         numbers = {header for header, _ in used} - {header for header, only in used if not only}
         # A table with only constant rules still has rows to count.
         columns = list(dict.fromkeys(header for header, _ in used)) or self.table.source.columns[:1]
+        if options.before_reading:
+            options.before_reading(self.table)
         read = self.table.read(columns, numbers)
         self.frame, self.rows = read.frame, read.rows
         self._admitted: dict[Node, Cells] = {}
@@ -98,10 +102,8 @@ class Loaded:
             applied = apply_rule(rule, self.columns(rule), self.frame.height, places)
         except HarmonizeError as error:
             code = "bad_formula" if rule.formula or rule.where else "unreadable_source"
-            log.add(
-                "ambiguous_date" if isinstance(error, AmbiguousDates) else code,
-                f"In {self.describe(rule)}: {error}",
-            )
+            code = "ambiguous_date" if isinstance(error, AmbiguousDates) else code
+            log.add_error(code, error, f"In {self.describe(rule)}: ")
             return None
         for fault, where in applied.cells.faults.items():
             self._report(fault, applied, where)
@@ -137,7 +139,7 @@ class Loaded:
 
     def written(self, rule: Rule, names: Sequence[str], places: pl.Series) -> list[str]:
         """What these rows hold in these columns, as text."""
-        columns = [self.frame[self.headers[rule][name]].gather(places).to_list() for name in names]
+        columns = [self.frame[self.headers[rule][name]][places].to_list() for name in names]
         return [", ".join(value_text(c[k]) or "" for c in columns) for k in range(places.len())]
 
     def examples(self, rule: Rule, names: Sequence[str], places: pl.Series) -> str:

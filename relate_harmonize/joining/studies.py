@@ -11,11 +11,13 @@ from typing import Any
 
 from ..cohorts.lists import code_key
 from ..reading import LabelledTable, SourceTable, open_source
+from ..reading.limits import require_within
 from ..support.errors import HarmonizeError
 
 # Files are read whole and kept, up to this size in all, so that a rule can be pointed at any column at once.
 BYTES_KEPT_WHOLE = 200_000_000
 ONLY_STUDY = "all"
+MOST_STUDIES = 1000
 
 
 class Table:
@@ -66,6 +68,8 @@ class Studies:
 
     def __init__(self, sources: Any, keep: bool) -> None:
         named = sources if isinstance(sources, Mapping) else {ONLY_STUDY: sources}
+        fix = "Stack them in one table, and map its column of study names to the key study."
+        require_within("sources", len(named), MOST_STUDIES, "studies", fix)
         self.sources = {str(name).strip(): source for name, source in named.items()}
         if not self.sources or "" in self.sources or len({*map(code_key, self.sources)}) < len(named):
             raise HarmonizeError('Give each study one name and its source, as in {"AIBL": "data/aibl"}.')

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import polars as pl
 
+from ..cohorts.quoting import CellError, quoting
 from ..support.errors import HarmonizeError, listing, nearest
 
 Severity = Literal["error", "warning", "info"]
@@ -52,13 +53,17 @@ class Log:
     def add(self, code: str, message: str, severity: Severity = "error", **details: Any) -> None:
         self.found.append(replace(self.place, code=code, message=message, severity=severity, **details))
 
+    def add_error(self, code: str, error: HarmonizeError, opening: str = "", **details: Any) -> None:
+        message, examples = (error.message, error.examples) if isinstance(error, CellError) else (error, "")
+        self.add(code, f"{opening}{message}", examples=examples, **details)
+
     @contextmanager
     def catching(self, code: str, column: str | None = None) -> Iterator[None]:
         """Note bad input and go on, so that one check shows every problem."""
         try:
             yield
         except HarmonizeError as error:
-            self.add(code, str(error), column=column)
+            self.add_error(code, error, column=column)
 
     @property
     def errors(self) -> int:
@@ -73,8 +78,7 @@ def findings_table(findings: Iterable[Finding], examples: bool = True) -> pl.Dat
         return SEVERITIES.index(finding.severity), sheet != "variables", sheet, finding.row or 0
 
     def row(finding: Finding) -> dict[str, Any]:
-        quoted = f" ({finding.examples})" if examples and finding.examples else ""
-        return asdict(finding) | {"message": finding.message.replace("{examples}", quoted)}
+        return asdict(finding) | {"message": quoting(finding.message, finding.examples if examples else "")}
 
     return pl.DataFrame([row(f) for f in sorted(dict.fromkeys(findings), key=place)], schema=FINDING_SCHEMA)
 

@@ -17,6 +17,7 @@ import polars as pl
 from ..support.errors import HarmonizeError
 from ..support.threads import thread_map
 from .layout import SAMPLE_ROWS, Layout, find_layout, refuse_footer
+from .limits import MOST_LINE_BYTES, MOST_TEXT_BYTES, require_file_size, require_shape, require_width
 from .numbers import decimal_mark, each_distinct, tidy, with_points
 from .records import parse, regular_rows, rewritten
 from .spreadsheets import unshielded
@@ -38,10 +39,17 @@ class Dialect:
 
 class DelimitedTable(SourceTable):
     path: Path
+    _known: tuple[str, Dialect] | None = None
 
     def _header(self) -> list[str]:
+        require_file_size(self.path, MOST_TEXT_BYTES)
         with self.path.open("rb") as file:
-            head = file.read(SAMPLE_BYTES) + file.readline()
+            head, line = file.read(SAMPLE_BYTES), file.readline(MOST_LINE_BYTES)
+        if len(line) == MOST_LINE_BYTES and b"\r" not in line:
+            raise HarmonizeError(
+                f"{self.origin} has a line of over {MOST_LINE_BYTES:,} bytes. Check that it is a table of text."
+            )
+        head += line
         return self._dialect(head if _is_ascii(head) else self._utf8()).layout.header
 
     def _utf8(self) -> bytes:
@@ -59,15 +67,9 @@ class DelimitedTable(SourceTable):
 
     def _dialect(self, data: bytes) -> Dialect:
         head = data[: data.find(b"\n", SAMPLE_BYTES) + 1 or len(data)].decode()
-        declared = re.match(r'"?sep=(.)"?\s', head)
-        samples = {
-            separator: _sample(head, separator) for separator in (declared[1] if declared else SEPARATORS)
-        }
-        separator = max(samples, key=lambda separator: _agreement(samples[separator]))
-        sample = [[cell.strip() for cell in row] for row in samples[separator]]
-        if declared:
-            sample[0] = []
-        return Dialect(separator, sample, find_layout(sample, self.origin))
+        if self._known is None or self._known[0] != head:
+            self._known = head, _find_dialect(head, self.origin)
+        return self._known[1]
 
     def verbatim(self) -> LabelledTable:
         """Every column, with numbers left as they were typed."""
@@ -78,6 +80,7 @@ class DelimitedTable(SourceTable):
         data = self._utf8()
         dialect = self._dialect(data)
         data, filled = self._checked(data, dialect, is_data)
+        require_shape(self.origin, len(filled), len(columns))
         mark, points_are_decimal = self._marks(dialect)
         frame = None
         # polars takes every point for a decimal one, even when told of decimal commas.
@@ -102,8 +105,8 @@ class DelimitedTable(SourceTable):
 
     def _marks(self, dialect: Dialect) -> tuple[str | None, bool]:
         """The decimal mark if the first rows show it, and whether `1.500` can only be one and a half."""
-        cells = [cell for row in dialect.sample[dialect.layout.skip :] for cell in row]
-        mark = self.decimal or decimal_mark(pl.Series(cells, dtype=pl.String))
+        cells = set().union(*dialect.sample[dialect.layout.skip :])
+        mark = self.decimal or decimal_mark(pl.Series(list(cells), dtype=pl.String))
         if mark == dialect.separator and not self.decimal:
             return None, False  # Between commas, "1,2" is as likely to be a list of codes.
         return mark, mark == "." or (mark is None and dialect.separator != ";")
@@ -120,6 +123,17 @@ class DelimitedTable(SourceTable):
             cells = [cell.strip() for cell in next(parse(data[starts[last] :].decode(), separator))]
             refuse_footer(cells, dialect.sample, layout.skip + last + 1, self.origin)
         return data, filled
+
+
+def _find_dialect(head: str, origin: str) -> Dialect:
+    declared = re.match(r'"?sep=(.)"?\s', head)
+    samples = {separator: _sample(head, separator) for separator in (declared[1] if declared else SEPARATORS)}
+    separator = max(samples, key=lambda separator: _agreement(samples[separator]))
+    require_width(origin, max(map(len, samples[separator]), default=0))
+    sample = [list(map(str.strip, row)) for row in samples[separator]]
+    if declared:
+        sample[0] = []
+    return Dialect(separator, sample, find_layout(sample, origin))
 
 
 def _is_ascii(data: bytes) -> bool:

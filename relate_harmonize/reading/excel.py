@@ -14,16 +14,21 @@ import polars as pl
 from xlsxwriter.utility import xl_cell_to_rowcol
 
 from .layout import SAMPLE_ROWS, Layout, find_layout, refuse_footer
+from .limits import MOST_SHEET_CELLS, MOST_WORKBOOK_BYTES, require_file_size, require_within
 from .numbers import decimal_mark, tidy, with_points
 from .table import LabelledTable, SourceTable, explaining, numbered
 
 ERRORS = {"NA": "#N/A", "Div0": "#DIV/0!", "Name": "#NAME?"}
 ERROR_MARK = r"^#(N/A|[A-Z/0]+[!?])$"
+ZIPPED_XML = (".xlsx", ".xlsm")
+DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+\d+)"')
+FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</)')
 STORED_DATE = r"^(\d{4}-\d\d-\d\d) 00:00:00$"
 
 
 def sheets(path: Path) -> list["SheetTable"]:
     with explaining(path.name):
+        require_file_size(path, MOST_WORKBOOK_BYTES)
         names = fastexcel.read_excel(path).sheet_names
     return [SheetTable(path, name, alone=len(names) == 1) for name in names]
 
@@ -49,6 +54,7 @@ class SheetTable(SourceTable):
     def _grid(self) -> pl.DataFrame:
         """Every cell as text, from row 1. An error cell keeps its mark, so that it is not taken for a gap."""
         with explaining(self.origin):
+            self._refuse_far_cells()
             sheet = self._load("string")
             if not sheet.width:
                 return pl.DataFrame()
@@ -134,21 +140,47 @@ class SheetTable(SourceTable):
             frame = frame.with_columns(text.zip_with(is_text, column))
         return frame
 
+    def _part(self, book: zipfile.ZipFile) -> str:
+        """Where the archive keeps this sheet."""
+        listed = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        sheet = next(sheet for sheet in listed if sheet.get("name") == self.sheet)
+        link = next(value for key, value in sheet.attrib.items() if key.endswith("}id"))
+        links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
+        target = next(item.attrib["Target"] for item in links if item.get("Id") == link)
+        return "xl/" + re.sub("^/xl/", "", target)
+
+    def _refuse_far_cells(self) -> None:
+        """The library makes room for every cell up to the last, so one stray value can exhaust memory."""
+        if self.path.suffix.lower() not in ZIPPED_XML:
+            return
+        with zipfile.ZipFile(self.path) as book, book.open(self._part(book)) as part:
+            head = part.read(4096)
+            stated = DIMENSION.search(head)
+            if not stated or _cells_up_to(stated[1].decode()) <= MOST_SHEET_CELLS:
+                return
+            # The stated size also counts cells that are only formatted, and these take no room.
+            column, row = b"A", 1
+            for cell in FILLED_CELL.finditer(head + part.read()):
+                column, row = max(column, cell[1], key=lambda c: (len(c), c)), max(row, int(cell[2]))
+        corner = f"{column.decode()}{row}"
+        fix = "Delete any stray values far from the table, or save it as CSV."
+        require_within(self.origin, _cells_up_to(corner), MOST_SHEET_CELLS, f"cells up to {corner}", fix)
+
     def _formula_cells(self) -> list[tuple[int, str]]:
         """The row and column of each formula, of which the reading library shows only the result."""
-        if self.path.suffix.lower() not in (".xlsx", ".xlsm"):
+        if self.path.suffix.lower() not in ZIPPED_XML:
             return []
         with explaining(self.origin), zipfile.ZipFile(self.path) as book:
-            listed = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-            sheet = next(sheet for sheet in listed if sheet.get("name") == self.sheet)
-            link = next(value for key, value in sheet.attrib.items() if key.endswith("}id"))
-            links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
-            target = next(item.attrib["Target"] for item in links if item.get("Id") == link)
-            cells = ElementTree.fromstring(book.read("xl/" + re.sub("^/xl/", "", target))).iterfind(".//{*}c")
+            cells = ElementTree.fromstring(book.read(self._part(book))).iterfind(".//{*}c")
             used = [(xl_cell_to_rowcol(c.get("r", "")), c.find("{*}f") is not None) for c in cells if len(c)]
         # The grid starts at the first column that holds anything.
         names = dict(enumerate(self._layout.names, min(column for (_, column), _ in used)))
         return [(row + 1, names.get(column) or "") for (row, column), is_formula in used if is_formula]
+
+
+def _cells_up_to(corner: str) -> int:
+    row, column = xl_cell_to_rowcol(corner)
+    return int((row + 1) * (column + 1))
 
 
 def _in_full(text: pl.Series, stored: pl.Series) -> pl.Series:

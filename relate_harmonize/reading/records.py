@@ -15,6 +15,7 @@ from ..support.errors import HarmonizeError
 from .layout import Layout
 
 BLOCK = 1 << 20
+LONG_ROW = 2000
 LINE_FEED, RETURN, QUOTE = b'\n\r"'
 
 Rows = tuple[np.ndarray, np.ndarray]
@@ -71,8 +72,11 @@ def _block_rows(block: np.ndarray, separator: int) -> tuple[np.ndarray, np.ndarr
     ends = np.flatnonzero(is_end)
     if not len(ends):
         return None
-    marks = is_separator[: ends[-1] + 1].view(np.uint8)
-    return ends, np.add.reduceat(marks, np.r_[0, ends[:-1] + 1], dtype=np.uint16)
+    starts = np.r_[0, ends[:-1] + 1]
+    if ends[-1] > LONG_ROW * len(ends):  # A call per row then costs less than summing byte by byte.
+        rows = zip(starts.tolist(), ends.tolist(), strict=True)
+        return ends, np.array([np.count_nonzero(is_separator[start:end]) for start, end in rows])
+    return ends, np.add.reduceat(is_separator[: ends[-1] + 1].view(np.uint8), starts, dtype=np.uint16)
 
 
 def rewritten(data: bytes, separator: str, layout: Layout, origin: str) -> tuple[bytes, Rows]:

@@ -69,6 +69,8 @@ def open_source(source: Any) -> dict[str, SourceTable]:
 
 
 def _existing(source: PathLike) -> Path:
+    if not isinstance(source, str | os.PathLike):
+        raise HarmonizeError(f"Expected the path of a file, not a {type(source).__name__}.")
     path = Path(source).expanduser()
     with explaining(str(source)):
         if not str(source) or not path.exists():

@@ -1,12 +1,14 @@
 """SPSS, Stata and SAS files."""
 
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from ..cohorts.wrapping import to_polars
+from .limits import require_shape
 from .numbers import tidy
 from .table import LabelledTable, SourceTable, code_text, numbered
 
@@ -31,10 +33,16 @@ class StatisticalTable(SourceTable):
                 file, output_format="polars", **options
             )
 
+    @cached_property
+    def _metadata(self) -> Any:
+        return self._load(metadataonly=True)[1]
+
     def _header(self) -> list[str]:
-        return list(self._load(metadataonly=True)[1].column_names)
+        return list(self._metadata.column_names)
 
     def _cells(self, columns: list[str], numbers: Collection[str]) -> LabelledTable:
+        # Transport and portable files do not say how many rows they have.
+        require_shape(self.origin, self._metadata.number_rows or 0, len(columns))
         is_spss = READERS[self.path.suffix.lower()] == "read_sav"
         frame, meta = self._load(usecols=columns, **({"user_missing": True} if is_spss else {}))
         frame = to_polars(frame).select(columns)

@@ -12,6 +12,7 @@ import polars as pl
 from ..cohorts.wrapping import to_polars
 from ..support.display import Summarized, Summary
 from ..support.errors import HarmonizeError, nearest
+from .limits import require_shape, require_width
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ class SourceTable:
     def header(self) -> list[str]:
         """Every column's name in the file's order, with repeats and identifiers."""
         with explaining(self.origin):
-            return self._header()
+            header = self._header()
+        require_width(self.origin, len(header))
+        return header
 
     @cached_property
     def codebook(self) -> Codebook:
@@ -144,12 +147,17 @@ class FrameTable(SourceTable):
     def __init__(self, name: str, frame: Any) -> None:
         super().__init__(name)
         self._frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+        if not isinstance(self._frame, pl.DataFrame):
+            # pandas users often keep the id in the index.
+            named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+            self._frame = frame.reset_index(named) if named else frame
 
     def _header(self) -> list[str]:
         return [str(name).strip() for name in self._frame.columns]
 
     def _cells(self, columns: list[str], numbers: Collection[str]) -> LabelledTable:
         place = {name: k for k, name in enumerate(self._header())}
+        require_shape(self.origin, len(self._frame), len(columns))
         cells = self._frame if isinstance(self._frame, pl.DataFrame) else self._frame.iloc
         frame = to_polars(cells[:, [place[name] for name in columns]])
         frame.columns = columns
@@ -165,6 +173,7 @@ class ParquetTable(SourceTable):
 
     def _cells(self, columns: list[str], numbers: Collection[str]) -> LabelledTable:
         place = {name: k for k, name in enumerate(self._header())}
+        require_shape(self.origin, self._scan().select(pl.len()).collect().item(), len(columns))
         frame = to_polars(self._scan().select(pl.nth(place[name]).alias(name) for name in columns))
         return LabelledTable(frame, numbered(frame.height), self.origin)
 
@@ -183,8 +192,12 @@ def explaining(origin: str) -> Iterator[None]:
     """Name the file when a library cannot read it. Each library has its own errors, with no common base."""
     try:
         yield
-    except (HarmonizeError, MemoryError):
+    except HarmonizeError:
         raise
+    except MemoryError as error:
+        raise HarmonizeError(
+            f"{origin} does not fit in memory. Save it as Parquet, or with only the columns that you need."
+        ) from error
     except (Exception, pl.exceptions.PanicException) as error:
         reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
         raise HarmonizeError(

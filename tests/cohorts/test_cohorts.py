@@ -161,3 +161,14 @@ def test_selecting_drops_formulas_whose_inputs_are_gone_but_remembers_their_sour
 def test_rate_columns_of_a_frame_are_recognized():
     again = Cohorts.from_frame(wrapped().frame)
     assert again.variables["weight_rate"].rate_of == "weight"
+
+
+def test_missing_marks_and_padding_make_no_levels_of_their_own():
+    frame = pl.DataFrame({"smokes": ["No ", "No", "?", "NA", "Yes"]})
+    cohorts = Cohorts.from_frame(frame, categorical=None)
+    assert cohorts.frame["smokes"].to_list() == ["No", "No", None, None, "Yes"]
+
+
+def test_a_column_named_like_a_pattern_is_refused():
+    with pytest.raises(HarmonizeError, match="pattern"):
+        Cohorts.from_frame(pl.DataFrame({"^a$": [1], "a": [2]}))

@@ -1,4 +1,5 @@
 import datetime as dt
+from types import SimpleNamespace
 
 import pandas as pd
 import polars as pl
@@ -353,3 +354,47 @@ def test_a_variables_formula_fills_only_where_no_rule_gives_a_value():
     assert cells_of(vmap, sources, invalid="set_aside") == [21, 20, 15, "missing", "invalid"]
     assert finding(vmap, sources, "out_of_range")["sheet"] == "variables"
     assert rh.harmonize(vmap, sources, invalid="set_aside").variables["x"].derived_from == ("w", "h")
+
+
+def test_until_decides_the_century():
+    born = one_column(["03/04/15", "03/04/35"], "date", date_format="%d/%m/%y; until 1999")
+    assert cells_of(*born) == [dt.date(1915, 4, 3), dt.date(1935, 4, 3)]
+
+
+def test_two_digit_years_that_wrap_around_ask_for_the_century():
+    born = one_column(["03/04/24", "03/04/35"], "date", date_format="%d/%m/%y")
+    assert "until 1999" in finding(*born, "ambiguous_date")["message"]
+
+
+def test_a_later_run_never_gives_a_two_digit_year_another_century(monkeypatch):
+    class Later(dt.date):
+        @classmethod
+        def today(cls):
+            return dt.date(2060, 1, 1)
+
+    monkeypatch.setattr("relate_harmonize.cohorts.dates.dt", SimpleNamespace(**vars(dt) | {"date": Later}))
+    assert cells_of(*one_column(["03/04/75"], "date", date_format="%d/%m/%y")) == [dt.date(1975, 4, 3)]
+    with pytest.raises(rh.HarmonizeError, match="century"):
+        cells_of(*one_column(["03/04/55"], "date", date_format="%d/%m/%y"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "source", "target", "expected"),
+    [
+        ([12 * k for k in range(120)], "months", "years", list(range(120))),
+        ([32, 98.6, 100.4], "degF", "degC", [0, 37, 38]),
+        ([1.1, 1.15], "m", "cm", [110, 115]),
+    ],
+)
+def test_converted_values_land_exactly_on_round_cut_offs(cells, source, target, expected):
+    vmap, sources = one_column([str(cell) for cell in cells], declared={"unit": target}, unit=source)
+    assert cells_of(vmap, sources) == expected
+
+
+def test_an_integer_that_a_float_would_change_is_invalid():
+    assert cells_of(*one_column([str(2**53 + 1)], "integer"), invalid="set_aside") == ["invalid"]
+
+
+def test_a_pandas_index_of_periods_is_a_column_of_partial_dates():
+    frame = pd.DataFrame({"Y": [1]}, index=pd.period_range("2011-01", periods=1, freq="M", name="X"))
+    assert cells_of(one_column([], "date")[0], {"A": frame}) == [dt.date(2011, 1, 15)]

@@ -223,3 +223,18 @@ def test_progress_can_cancel():
 
     with pytest.raises(rh.Cancelled):
         rh.harmonize(*one_column([1]), progress=cancel)
+
+
+@pytest.mark.parametrize("type", ["continuous", "ordinal", "date"])
+def test_displays_quote_no_cell_of_an_id_column_mapped_by_mistake(type):
+    vmap, sources = one_column(["20417" if type == "date" else "P20417"], type)
+    findings = rh.check_map(vmap, sources)
+    assert "20417" in "".join(findings.table["message"])
+    for result in (findings, preview_rule(vmap, sources, 2)):
+        assert "20417" not in repr(result) + result._repr_html_()
+
+
+def test_too_many_studies_are_refused():
+    vmap, sources = one_column([1])
+    with pytest.raises(rh.HarmonizeError, match="1,001 studies"):
+        rh.check_map(vmap, dict.fromkeys(range(1001), sources["A"]))
