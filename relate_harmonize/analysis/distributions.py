@@ -83,7 +83,7 @@ def compare_distributions(
     names = as_list(variables)
     require_known(names, usable, "imputable variable")
     draws = imputed.draws(m, progress=progress) if names else []
-    described, shares = [], []
+    described, shares = [], list[dict[str, Any]]()
     for name in names:
         variable = cohorts.variables[name]
         values = np.array([variable.encode(draw[name]) for draw in draws])

@@ -1,6 +1,8 @@
 """From completed tables to the rows and design matrices of a model."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,11 @@ def shifted(
     require_known(
         shift, [name for name, v in variables.items() if v.is_number and not v.rate_of], "number variable"
     )
+    for name, amount in shift.items():
+        if not isinstance(amount, Real) or not np.isfinite(float(amount)):
+            raise HarmonizeError(
+                f"The shift of {name!r} is {amount!r}. Give a number, in the variable's unit."
+            )
     imputed = {name: status[name] == Status.IMPUTED.value for name in variables}
     frame = frame.with_columns(frame[name] + imputed[name] * float(amount) for name, amount in shift.items())
     follow = [name for name in variables if name not in shift and ancestors(name, variables) & set(shift)]
@@ -71,7 +78,9 @@ def model_rows(
 
 def designs(cohorts: Cohorts, formula: Formula, tables: Sequence[pl.DataFrame]) -> Iterator[Design]:
     """One design per table, all with the same levels, knots and centres, so that their estimates can be pooled."""
-    levels = {name: found for name in formula.names if (found := _levels(cohorts, name, tables))}
+    levels = {name: found for name in formula.names if (found := levels_in(cohorts, name, tables))}
+    for name in formula.as_categories:
+        _distinct(name, tables)
     try:
         data = [{name: _column(table[name], levels.get(name)) for name in formula.names} for table in tables]
         with np.errstate(all="ignore"):
@@ -79,7 +88,7 @@ def designs(cohorts: Cohorts, formula: Formula, tables: Sequence[pl.DataFrame]) 
         for table, columns in zip(tables, data, strict=True):
             with np.errstate(all="ignore"):
                 y, x = patsy.build_design_matrices(builders, columns, NA_action=patsy.NAAction(NA_types=[]))
-            terms = [*builders[0].column_names, *builders[1].column_names]
+            terms = [_plain(term) for builder in builders for term in builder.column_names]
             if y.shape[1] > 2:
                 raise HarmonizeError(
                     f"The outcome {formula.outcome[0]!r} has {y.shape[1]} levels. Model a number, or compare "
@@ -94,13 +103,21 @@ def designs(cohorts: Cohorts, formula: Formula, tables: Sequence[pl.DataFrame]) 
                 )
             study, person = table[STUDY].to_numpy(), table[PERSON].to_numpy()
             yield Design(np.asarray(y)[:, -1], np.asarray(x), terms[y.shape[1] :], study, person)
-    except patsy.PatsyError as error:
+    except HarmonizeError:
+        raise
+    except (patsy.PatsyError, ValueError, TypeError) as error:
+        # patsy passes on the errors of bs(), center() and standardize() as they are.
         raise HarmonizeError(
-            f"The model cannot be built: {error.message}. Check that term's variables."
+            f"The model cannot be built: {getattr(error, 'message', error)}. Check that term's variables."
         ) from error
 
 
-def _levels(cohorts: Cohorts, name: str, tables: Sequence[pl.DataFrame]) -> list[Any]:
+def _plain(term: str) -> str:
+    """patsy names a level by its repr, such as np.float64(0.5)."""
+    return re.sub(r"np\.float64\((.*?)(?:\.0)?\)", r"\1", term)
+
+
+def levels_in(cohorts: Cohorts, name: str, tables: Sequence[pl.DataFrame]) -> list[Any]:
     """The levels that occur, in their declared order; none for a number, or for a category coded 0 and 1."""
     variable, dtype = cohorts.variables.get(name), tables[0][name].dtype
     if dtype == pl.Date:
@@ -109,6 +126,12 @@ def _levels(cohorts: Cohorts, name: str, tables: Sequence[pl.DataFrame]) -> list
         )
     if dtype.is_numeric() and not (variable and variable.is_category and variable.levels != (0, 1)):
         return []
+    found = _distinct(name, tables)
+    declared = cohorts.studies if name == "study" else variable.levels if variable else ()
+    return [level for level in declared or sorted(found) if level in found]
+
+
+def _distinct(name: str, tables: Sequence[pl.DataFrame]) -> set[Any]:
     found = set(pl.concat(table[name].unique() for table in tables))
     if len(found) > MOST_LEVELS:
         raise HarmonizeError(
@@ -118,8 +141,7 @@ def _levels(cohorts: Cohorts, name: str, tables: Sequence[pl.DataFrame]) -> list
         raise HarmonizeError(
             f"{name!r} is {found.pop()!r} in every row of the model. Drop it, or keep more rows."
         )
-    declared = cohorts.studies if name == "study" else variable.levels if variable else ()
-    return [level for level in declared or sorted(found) if level in found]
+    return found
 
 
 def _column(values: pl.Series, levels: list[Any] | None) -> Any:

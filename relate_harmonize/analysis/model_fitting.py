@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ from ..support.errors import HarmonizeError, listing
 
 MODELS = ("auto", "linear", "logistic", "gee", "mixed")
 SEPARATED = 1e-7
+
+# Warning filters belong to the process: two fits that overlapped could leave them all switched off.
+_one_at_a_time = Lock()
 
 
 class Design(NamedTuple):
@@ -32,9 +36,17 @@ def fit(design: Design, model: str, binary: bool, by_study: bool, by_person: boo
     A mixed model has a random intercept per person or, where nobody returns, per study. Other models take
     studies as fixed effects, centred so that the intercept is that of the average participant's study.
     """
+    # On its first import statsmodels turns its warnings on, which would undo the filter below.
+    import statsmodels.api  # noqa: F401
+
     if not len(design.y):
         raise HarmonizeError("Within each study everyone has the same outcome. Pass adjust=False.")
     y, x, count = design.y, design.x, len(design.terms)
+    if model in ("mixed", "gee") and by_person and constant_within(y[:, None], design.person).all():
+        raise HarmonizeError(
+            f"The outcome never changes within a person, so model={model!r} has no visits to compare. "
+            "Choose model='auto', or keep one visit per person with where=."
+        )
     groups = design.person if by_person or model != "mixed" else design.study
     if by_study and groups is design.person:
         indicators = design.study[:, None] == np.unique(design.study)[1:]
@@ -52,10 +64,14 @@ def fit(design: Design, model: str, binary: bool, by_study: bool, by_person: boo
     df = np.full(count, units - 1 if by_person else len(y) - x.shape[1])
     if model == "mixed" and not by_person:
         # A term that is constant within studies, as the intercept is, rests on the studies alone.
-        first = np.unique(groups, return_index=True, return_inverse=True)
-        between = (x == x[first[1]][first[2]]).all(axis=0)
-        df[between] = max(1, units - between.sum())
-    with warnings.catch_warnings(action="ignore"), suppress(np.linalg.LinAlgError):
+        between = constant_within(x, groups)
+        if between.sum() >= units:
+            raise HarmonizeError(
+                f"The terms already tell all {units} studies apart, which leaves nothing for a random intercept. "
+                "Drop a term that is constant within studies, or choose model='linear'."
+            )
+        df[between] = units - between.sum()
+    with _one_at_a_time, warnings.catch_warnings(action="ignore"), suppress(np.linalg.LinAlgError):
         result = _regression(y, x, groups, model, binary, by_person)
         values, errors = result.params[:count] / size[:count], result.bse[:count] / size[:count]
         settled = getattr(result, "converged", True) and np.isfinite(errors).all()
@@ -65,6 +81,12 @@ def fit(design: Design, model: str, binary: bool, by_study: bool, by_person: boo
         "The model has no stable solution. With a yes/no outcome, some term or level probably predicts "
         "it perfectly. Merge rare levels, or use fewer terms."
     )
+
+
+def constant_within(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Whether each column has one value per group."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    return (x == x[first][group]).all(axis=0)
 
 
 def _regression(

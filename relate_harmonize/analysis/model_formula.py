@@ -41,12 +41,7 @@ class Formula:
                 )
             description = patsy.ModelDesc.from_formula(code)
             left, right = (
-                [
-                    name
-                    for term in side
-                    for f in term.factors
-                    for name in _names(ast.parse(f.code, mode="eval").body)
-                ]
+                [name for term in side for name in _term_names(term)]
                 for side in (description.lhs_termlist, description.rhs_termlist)
             )
         except (patsy.PatsyError, SyntaxError, RecursionError, AssertionError) as error:
@@ -58,21 +53,62 @@ class Formula:
             raise HarmonizeError(
                 f"The model {text!r} needs one outcome, then ~, then its terms: 'y ~ x + z'."
             )
+        if any(_calls(factor, "Treatment") for factor in _factors(description.lhs_termlist[0])):
+            raise HarmonizeError(
+                f"An outcome has no reference level. Name the event instead: I({left[0]} == 'its level') ~ x."
+            )
         require_known([*left, *right], known, "variable")
         return cls(description, left, list(dict.fromkeys([*left, *right])))
 
     @property
     def has_plain_outcome(self) -> bool:
-        return self.description.lhs_termlist[0].name() in (self.outcome[0], f"Q({self.outcome[0]!r})")
+        name = self.outcome[0]
+        return self.description.lhs_termlist[0].name() in (name, f"Q({name!r})", f"C({name})")
+
+    @property
+    def has_study_term(self) -> bool:
+        """Whether the study is a main effect. An interaction alone, as in x:study, does not adjust for it."""
+        return any(set(_term_names(term)) == {"study"} for term in self.description.rhs_termlist)
+
+    @property
+    def as_categories(self) -> set[str]:
+        """The variables that stand alone in C()."""
+        factors = (
+            f
+            for term in self.description.rhs_termlist + self.description.lhs_termlist
+            for f in _factors(term)
+        )
+        inner = (call.args[0] for factor in factors for call in _calls(factor, "C"))
+        return {
+            name
+            for node in inner
+            if isinstance(node, ast.Name) or _calls(node, "Q")[:1] == [node]
+            for name in _names(node)
+        }
 
 
 def environment() -> patsy.EvalEnvironment:
     return patsy.EvalEnvironment([{**MATHS, "np": SimpleNamespace(**MATHS)}])
 
 
+def _factors(term: patsy.Term) -> list[ast.expr]:
+    return [ast.parse(factor.code, mode="eval").body for factor in term.factors]
+
+
+def _term_names(term: patsy.Term) -> list[str]:
+    return [name for factor in _factors(term) for name in _names(factor)]
+
+
+def _calls(node: ast.expr, function: str) -> list[ast.Call]:
+    return [n for n in ast.walk(node) if isinstance(n, ast.Call) and ast.unparse(n.func) == function]
+
+
 def _terms_at_most(node: patsy.infix_parser.ParseNode) -> float:
     sizes = [_terms_at_most(child) for child in node.args]
     match node.type:
+        case "**" if sizes[0] == 1:
+            # patsy reads x**2 as x crossed with itself, which is x.
+            raise HarmonizeError(f"A power needs I() around it. Write I({node.origin.relevant_code()}).")
         case "**" if node.args[1].type == "NUMBER":
             return sizes[0] ** min(float(node.args[1].token.extra), LARGEST_SETTING)
         case ":":
@@ -91,6 +127,11 @@ def _names(node: ast.expr) -> list[str]:
             return []
         case ast.UnaryOp(op, operand) if isinstance(op, OPERATORS):
             return _names(operand)
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right) if _is_truth(left) and _is_truth(right):
+            # numpy's sum of two truths is their "or", where R counts them.
+            raise HarmonizeError(
+                f"{ast.unparse(node)!r} adds conditions. Make each a number first: I(1 * (a > 0) + 1 * (b > 0))."
+            )
         case ast.BinOp(left, op, right) if isinstance(op, OPERATORS):
             return _names(left) + _names(right)
         case ast.BinOp(left, ast.Pow(), right) if (base := _names(left)) and _is_small(right):
@@ -114,6 +155,15 @@ def _names(node: ast.expr) -> list[str]:
         f"A model may not contain {ast.unparse(node)!r}. Use variables, + - * / :, powers such as I(x**2), "
         f"comparisons, and the functions {listing(FUNCTIONS, 20)}."
     )
+
+
+def _is_truth(node: ast.expr) -> bool:
+    match node:
+        case ast.BinOp(left, ast.Mult(), right):
+            return _is_truth(left) and _is_truth(right)
+        case ast.Call(ast.Name("I"), [inner]):
+            return _is_truth(inner)
+    return isinstance(node, ast.Compare)
 
 
 def _is_small(node: ast.expr) -> bool:

@@ -9,6 +9,7 @@ from ..cohorts import Cohorts, ancestors
 from ..imputation import Imputed
 from ..support.errors import listing
 from .model_data import PERSON, STUDY
+from .model_fitting import Design, constant_within
 
 FEW_PARTICIPANTS = 30
 
@@ -33,6 +34,17 @@ def description(model: str, binary: bool, by_study: bool, by_person: bool, rows:
         by_person and people < FEW_PARTICIPANTS
     )
     return f"{', '.join(parts)}.{few}"
+
+
+def between_studies(design: Design) -> Iterator[str]:
+    """For a model with no study effect, the terms that only differ between studies."""
+    only = constant_within(design.x, design.study) & (design.x != design.x[0]).any(axis=0)
+    if only.any():
+        terms = listing(term for term, chosen in zip(design.terms, only, strict=True) if chosen)
+        yield (
+            f"Only whole studies differ in {terms}, and the model allows for no other differences between studies, "
+            "so the intervals may be far too narrow. With one row per person, model='mixed' allows for them."
+        )
 
 
 def left_out(cohorts: Cohorts, offered: pl.DataFrame, uniform: Sequence[int], imputed: bool) -> Iterator[str]:

@@ -13,10 +13,10 @@ from ..support.display import Summarized, Summary
 from ..support.errors import HarmonizeError, listing, require_count, require_known
 from ..support.progress import Progress, tracking
 from ..support.threads import serial_blas
-from .model_data import PERSON, STUDY, designs, model_rows, shifted
+from .model_data import PERSON, STUDY, designs, levels_in, model_rows, shifted
 from .model_fitting import MODELS, Design, fit
 from .model_formula import Formula
-from .model_notes import cautions, description, left_out
+from .model_notes import between_studies, cautions, description, left_out
 from .rubin import combine
 
 
@@ -97,6 +97,14 @@ def pool(
     require_count(m, "m", least=2)
     require_known([model], MODELS, "model")
     require_known([censored or "bound"], ("bound", "drop"), "way to treat censored values")
+    if not isinstance(where, str | None):
+        raise HarmonizeError("Write where as text, such as 'age > 70'.")
+    if shift is not None and not isinstance(shift, Mapping):
+        raise HarmonizeError("shift gives an amount for each variable, such as {'z': 0.5}.")
+    if shift and not isinstance(imputed, Imputed):
+        raise HarmonizeError(
+            "shift moves imputed values, and complete cases have none. Pass the result of rh.impute."
+        )
     parsed = Formula.parse(formula, cohorts.frame.columns)
     # Faults in the settings show on the best guesses, before the user has waited for the draws.
     first = imputed.filled if isinstance(imputed, Imputed) else cohorts
@@ -116,7 +124,7 @@ def pool(
 
     matrices = list(designs(cohorts, parsed, tables))
     binary = _is_binary(matrices, model, parsed.outcome[0])
-    by_study, by_person = adjust and "study" not in parsed.names, tables[0][PERSON].is_duplicated().any()
+    by_study, by_person = adjust and not parsed.has_study_term, tables[0][PERSON].is_duplicated().any()
     if binary and by_study:
         matrices = [_without_uniform_studies(design) for design in matrices]
     with serial_blas(), tracking(progress, len(matrices), "Fitting") as advance:
@@ -136,9 +144,11 @@ def pool(
         *left_out(cohorts, offered[0], uniform, isinstance(imputed, Imputed)),
         *(cautions(imputed, parsed.names) if isinstance(imputed, Imputed) else ()),
     ]
-    outcome = cohorts.variables.get(parsed.outcome[0])
-    if binary and outcome and outcome.is_category and len(outcome.levels) == 2 and parsed.has_plain_outcome:
-        notes.insert(1, f"The odds are those of {outcome.name} being {outcome.levels[1]!r}.")
+    if parsed.has_plain_outcome and (levels := levels_in(cohorts, parsed.outcome[0], tables)):
+        measure = "odds are those" if binary else "outcome is the probability"
+        notes.insert(1, f"The {measure} of {parsed.outcome[0]} being {levels[-1]!r}.")
+    if not adjust and (by_person or model != "mixed"):
+        notes += between_studies(matrices[0])
     settings = {"formula": formula, "m": len(tables), "model": model, "adjust": adjust, "where": where}
     settings |= {"shift": dict(shift or {}), "censored": censored}
     settings["imputation"] = dict(imputed.settings) if isinstance(imputed, Imputed) else None

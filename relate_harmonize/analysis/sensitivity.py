@@ -114,6 +114,7 @@ def compare_strategies(
     pooling["progress"] = progress
     fits = {str(name): pool(imputed, formula, m, **pooling) for name, imputed in imputations.items()}
     notes = []
+    pooling.pop("shift", None)
     try:
         fits[COMPLETE_CASES] = pool(cohorts, formula, **pooling)
     except HarmonizeError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import ceil
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -34,7 +35,7 @@ def panels(table: pl.DataFrame, height: float) -> tuple[Figure, list[tuple[Axes,
     return figure, list(zip(grid.flat, shown, strict=False))
 
 
-def series_style(index: int) -> dict[str, str]:
+def series_style(index: int) -> dict[str, Any]:
     """A colour and a marker, so that series differ in grey print and beyond the palette's length."""
     line = "-" if index < len(PALETTE) else "--"
     return {"color": colour(index), "marker": MARKERS[index % len(MARKERS)], "linestyle": line}
@@ -45,7 +46,7 @@ def finish(figure: Figure, series: list[str], x_label: str = "", y_label: str = 
     figure.supxlabel(x_label, fontsize=10)
     figure.supylabel(y_label, fontsize=10)
     if len(series) > 1:
-        marks = [Line2D([], [], **series_style(k)) for k in range(len(series))]  # type: ignore[arg-type]
+        marks = [Line2D([], [], **series_style(k)) for k in range(len(series))]
         labels = [", ".join(map(shorten, name.split(", "))) for name in series]
         fitting = int(LETTERS_PER_INCH * figure.get_figwidth() / (max(map(len, labels)) + 8))
         figure.legend(
@@ -76,7 +77,8 @@ def forest_plot(table: pl.DataFrame, x_label: str, reference: float | None = Non
             offset = 0.7 * (k + 0.5) / len(series) - 0.35
             y = np.array([labels.index(label) for label in rows["label"]]) + offset
             axes.hlines(y, rows["ci_low"].to_numpy(), rows["ci_high"].to_numpy(), color=colour(k))
-            axes.plot(rows["estimate"].to_numpy(), y, markersize=4, **series_style(k) | {"linestyle": ""})
+            marks: dict[str, Any] = series_style(k) | {"linestyle": ""}
+            axes.plot(rows["estimate"].to_numpy(), y, markersize=4, **marks)
         if reference is not None:
             axes.axvline(reference, color=MUTED, linewidth=0.8, linestyle=":")
         axes.set_yticks(range(len(labels)), [shorten(label) for label in labels])

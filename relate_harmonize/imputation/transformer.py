@@ -103,20 +103,33 @@ class CohortImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             gaps = [(model, np.flatnonzero(block.gaps[model.target])) for model in self.models_]
             fills = [(0, Fill(m.target, rows, m.fill(block, rows, ignore))) for m, rows in gaps if len(rows)]
         filled = problem.finish(problem.gather(fills))[0]
-        names = [name for name in self.variables_ if name in table and table[name].has_nulls()]
+        names = [
+            name
+            for name in self.variables_
+            if name in table and (table[name].is_null() & filled[name].is_not_null()).any()
+        ]
         result = table.with_columns(_merged(table[name], filled[name]) for name in names)
         if isinstance(X, pd.DataFrame):
-            return _like(X, result, names)
+            return _like(X, table.schema, result, names)
         return result if isinstance(X, pl.DataFrame) else result.cast(pl.Float64).to_numpy()
 
     def _table(self, X: Any, reset: bool) -> pl.DataFrame:
-        if isinstance(X, pd.DataFrame | pl.DataFrame):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            if not all(isinstance(name, str) for name in X.columns):
-                return to_polars(X).rename(dict(zip(map(str, X.columns), self._names(), strict=True)))
-            return to_polars(X)
-        array = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
-        return to_polars(pl.from_numpy(array, self._names(), orient="row"))
+        is_frame = isinstance(X, pd.DataFrame | pl.DataFrame)
+        try:
+            X = validate_data(
+                self,
+                X,
+                reset=reset,
+                skip_check_array=is_frame,
+                dtype=np.float64,
+                ensure_all_finite="allow-nan",
+            )
+        except ValueError as error:
+            fix = "Pass the columns that fit saw." if is_frame else "Pass rows of numbers, or a data frame."
+            raise HarmonizeError(f"{str(error).strip()}\n{fix}") from error
+        if not is_frame:
+            return to_polars(pl.from_numpy(X, self._names(), orient="row"))
+        return to_polars(X).rename(dict(zip(map(str, X.columns), self._names(), strict=True)))
 
     def _names(self) -> list[str]:
         return list(getattr(self, "feature_names_in_", [f"x{k}" for k in range(self.n_features_in_)]))
@@ -170,19 +183,41 @@ def _typed(column: pl.Series, variable: Variable) -> pl.Series:
 
 def _merged(given: pl.Series, filled: pl.Series) -> pl.Series:
     """The caller's own values, in their own type where that can hold the fills."""
-    if given.null_count() == given.len():
+    if given.dtype.is_temporal():
+        return given.fill_null(filled.cast(given.dtype))
+    is_number = given.dtype.is_numeric() or given.dtype == pl.Boolean
+    if given.null_count() == given.len() and not (is_number and filled.dtype.is_numeric()):
         return filled
-    keeps_type = not given.dtype.is_integer() or (filled.cast(pl.Float64) % 1).max() in (0, None)
-    filled = (
-        filled
-        if filled.dtype.is_numeric() and (given.dtype.is_numeric() or given.dtype == pl.Boolean)
-        else as_text(filled)
-    )
-    return given.fill_null(filled.cast(given.dtype) if keeps_type else filled)
+    filled = filled if is_number and filled.dtype.is_numeric() else as_text(filled)
+    own = filled.cast(given.dtype, strict=False)
+    if given.dtype.is_float() or own.cast(filled.dtype).equals(filled):
+        return given.fill_null(own)
+    return given.cast(pl.Float64 if is_number else pl.String).fill_null(filled)
 
 
-def _like(given: pd.DataFrame, result: pl.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+def _like(given: pd.DataFrame, types: pl.Schema, result: pl.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     out = given.copy()
     for name in names:
-        out.isetitem(result.columns.index(name), result[name].to_pandas().array)
+        at = result.columns.index(name)
+        column, filled = given.iloc[:, at], result[name].to_pandas().set_axis(given.index)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            filled = _in_own_categories(column, result[name])
+        elif column.dtype == object:
+            filled = column.where(column.notna(), filled.astype(object))
+        elif result[name].dtype == types[name]:
+            filled = filled.astype(column.dtype)
+        out.isetitem(at, filled)
     return out
+
+
+def _in_own_categories(given: pd.Series, filled: pl.Series) -> pd.Categorical:
+    """The caller's categories keep their order and codes; a level that they lack comes after them."""
+    categories = given.cat.categories
+    own = to_polars(pd.DataFrame({"level": pd.Categorical(categories)}))["level"]
+    code = {text: k for k, text in enumerate(as_text(own))}
+    new = filled.filter(~as_text(filled).is_in(list(code))).unique(maintain_order=True)
+    code |= {text: len(categories) + k for k, text in enumerate(as_text(new))}
+    codes = [code.get(text, -1) for text in as_text(filled)]
+    return pd.Categorical.from_codes(
+        codes, given.cat.add_categories(new.to_list()).dtype.categories, given.cat.ordered
+    )

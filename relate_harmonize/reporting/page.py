@@ -36,6 +36,8 @@ def report(
         Cohorts, and the results of `check_map`, `table_one`, `relate`, `impute`, `evaluate`, `pool` and the
         comparisons, in the order to print them. None is skipped.
     title : str
+    progress : bool or function of (done, total, label)
+        For the draws that the figures of an imputation need.
 
     Examples
     --------

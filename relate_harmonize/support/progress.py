@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from threading import Lock
+from contextvars import ContextVar
+from threading import Event, Lock
 
 Progress = bool | Callable[[int, int, str], None]
 """True for a bar, False for silence, or a function of (done, total, label) that may raise `Cancelled`."""
@@ -17,6 +18,9 @@ class Cancelled(Exception):
 def ignore(steps: int = 1) -> None:
     """An `advance` for work that reports to nobody."""
 
+
+abandoned: ContextVar[tuple[Event, ...]] = ContextVar("abandoned", default=())
+"""In a worker thread, an event for each pool above it, which is set once nobody waits for that pool's results."""
 
 _waiting: list[Callable[[str], None]] = []
 
@@ -38,6 +42,8 @@ def tracking(progress: Progress, total: int, label: str) -> Iterator[Advance]:
 
         def advance(steps: int = 1) -> None:
             nonlocal done, shown
+            if any(event.is_set() for event in abandoned.get()):
+                raise Cancelled
             with lock:
                 if steps:
                     done, shown, bar.desc = done + steps, label, label

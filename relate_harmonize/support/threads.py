@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from threading import Lock
+from threading import Event, Lock
 from typing import Any, TypeVar
 
 from .errors import require_count
+from .progress import abandoned
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,15 +28,17 @@ def thread_count(threads: int | None) -> int:
 
 
 def thread_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None) -> list[Result]:
-    """Map in order. An error or an interrupt drops the items that have not started."""
+    """Map in order. An error or an interrupt drops the other items, at their next report of progress."""
     items = list(items)
     workers = min(thread_count(threads), len(items))
     if workers <= 1:
         return [work(item) for item in items]
-    pool = ThreadPoolExecutor(workers)
+    over = Event()
+    pool = ThreadPoolExecutor(workers, initializer=abandoned.set, initargs=((*abandoned.get(), over),))
     try:
         return list(pool.map(work, items))
     finally:
+        over.set()
         pool.shutdown(cancel_futures=True)
 
 

@@ -145,6 +145,13 @@ def test_censored_values_need_a_decision():
         ("y ~ log(x)", "cannot be computed"),
         ("y ~ x + I(2 * x)", "cannot tell the effects"),
         ("y ~ latitude", "adjust=False"),
+        ("y ~ x + x**2", r"Write I\(x\*\*2\)"),
+        ("y ~ I((x > 0) + (z > 0))", "adds conditions"),
+        ("C(ill, Treatment('yes')) ~ x", "Name the event"),
+        ("y ~ bs(x)", "cannot be built"),
+        ("y ~ center(arm)", "cannot be built"),
+        ("y ~ C(x)", "360 levels"),
+        ("y ~ C(`body mass`)", "360 levels"),
         ("arm ~ x", "has 3 levels"),
         ("I(y > 0) ~ y", "no stable solution"),
     ],
@@ -163,3 +170,51 @@ def test_a_study_level_effect_has_the_degrees_of_freedom_of_the_studies():
     table = missing_confounder(0, n=50, study_sd=1).assign(north=lambda t: t.cohort % 2)
     pooled = rh.pool(rh.Cohorts.from_frame(table, study="cohort"), "y ~ north + x", model="mixed")
     assert pooled.table["df"].to_list() == [4, 4, 297]
+
+
+def test_the_event_is_named_when_a_condition_leaves_two_levels(visits):
+    pooled = rh.pool(visits.cohorts, "arm ~ x", where="arm <> 'r'")
+    assert "The odds are those of arm being 'q'." in pooled.notes
+    assert (
+        "The outcome is the probability of ill being 'yes'."
+        in rh.pool(visits.cohorts, "ill ~ x", model="linear").notes
+    )
+
+
+def test_a_slope_per_study_is_still_adjusted_for_study(visits):
+    table = rh.pool(visits.cohorts, "y ~ x:study").table
+    plain = smf.ols("y ~ study + x:study", visits.cohorts.to_pandas()).fit()
+    assert np.allclose(table["estimate"][1:], plain.params.iloc[-3:])
+
+
+def test_numbers_as_levels_are_named_plainly(visits):
+    terms = rh.pool(visits.cohorts, "y ~ C(latitude)", adjust=False).table["term"].to_list()
+    assert terms == ["Intercept", "C(latitude)[T.10]", "C(latitude)[T.20]"]
+
+
+def test_a_study_level_effect_without_a_study_effect_gets_a_caution(visits):
+    notes = rh.pool(visits.cohorts, "y ~ latitude + x", adjust=False).notes
+    assert any(note.startswith("Only whole studies differ in 'latitude',") for note in notes)
+
+
+def test_a_study_cannot_be_both_fixed_and_random():
+    cohorts = rh.Cohorts.from_frame(missing_confounder(0, n=50), study="cohort")
+    with pytest.raises(rh.HarmonizeError, match="nothing for a random intercept"):
+        rh.pool(cohorts, "y ~ x + study", model="mixed")
+
+
+def test_a_shift_that_cannot_be_applied_is_refused(visits):
+    for source, shift in [
+        (visits.cohorts, {"z": 1}),
+        (visits, {"z": "a"}),
+        (visits, {"z": np.nan}),
+        (visits, 1),
+    ]:
+        with pytest.raises(rh.HarmonizeError, match="shift"):
+            rh.pool(source, "y ~ z", 2, shift=shift)
+
+
+@pytest.mark.parametrize("model", ["mixed", "gee"])
+def test_an_outcome_that_never_changes_has_no_model_of_visits(visits, model):
+    with pytest.raises(rh.HarmonizeError, match="never changes within a person"):
+        rh.pool(visits.cohorts, "latitude ~ x", model=model, adjust=False)

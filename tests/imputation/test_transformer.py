@@ -59,3 +59,41 @@ def test_pandas_keeps_its_index_and_works_in_a_pipeline():
 def test_text_in_a_number_column_is_refused(fitted, truth):
     with pytest.raises(rh.HarmonizeError, match="'speed' holds 'fast'"):
         fitted.transform(truth[:1].with_columns(speed=pl.lit("fast")))
+
+
+def test_pandas_columns_keep_their_types_categories_and_values():
+    x = np.linspace(0, 1, 120)
+    whole = pd.DataFrame(
+        {
+            "x": x,
+            "grade": pd.cut(x, 3, labels=["low", "mid", "high"]),
+            "bin": pd.cut(x, 2),
+            "code": pd.Categorical(np.where(x > 0.5, 1, 2), [2, 1]),
+            "flag": pd.array(x > 0.5, "boolean"),
+            "count": pd.array(np.where(x > 0.5, 7, 3), "Int16"),
+            "when": pd.to_datetime(np.where(x > 0.5, "2020-01-02 10:30", None)),
+            "word": np.where(x > 0.5, "up", "down").astype(object),
+        },
+        index=[5] * 120,
+    ).astype({"word": object})
+    gappy = whole.copy()
+    gappy.iloc[[10, 110], ~whole.columns.isin(["x", "when"])] = None
+    imputer = rh.CohortImputer(trees=10).fit(gappy)
+    pd.testing.assert_frame_equal(imputer.transform(gappy), whole)
+    pd.testing.assert_frame_equal(imputer.transform(gappy.iloc[[10]]), whole.iloc[[10]])
+
+
+def test_a_fill_that_the_columns_type_cannot_hold_widens_it():
+    x = np.linspace(0, 1, 120)
+    table = pl.DataFrame({"x": x, "side": np.where(x > 0.5, "up", "down"), "n": np.where(x > 0.5, 300, 3)})
+    new = pl.DataFrame(
+        [(0.1, "down", 3), (0.9, None, None)],
+        {"x": pl.Float64, "side": pl.Enum(["down"]), "n": pl.Int8},
+        orient="row",
+    )
+    assert rh.CohortImputer(trees=10).fit(table).transform(new).rows() == [(0.1, "down", 3), (0.9, "up", 300)]
+
+
+def test_other_columns_than_those_fitted_are_refused(fitted, truth):
+    with pytest.raises(rh.HarmonizeError, match="columns that fit saw"):
+        fitted.transform(truth[truth.columns[:-1]])

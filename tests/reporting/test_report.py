@@ -176,3 +176,13 @@ def test_a_mistaken_call_overwrites_nothing(tmp_path):
         with pytest.raises(rh.HarmonizeError, match=message):
             rh.report(tmp_path / name, *results)
         assert (tmp_path / name).read_text() == "kept"
+
+
+def test_a_report_can_be_cancelled_while_it_draws(tmp_path):
+    def cancel(done, total, label):
+        raise rh.Cancelled
+
+    imputed = rh.impute(rh.Cohorts.from_frame(visits(), participant="PTID"), trees=5, **QUIET)
+    with pytest.raises(rh.Cancelled):
+        rh.report(tmp_path / "report.html", imputed, progress=cancel)
+    assert not list(tmp_path.iterdir())

@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 
 import polars as pl
 import pytest
@@ -13,7 +15,8 @@ from relate_harmonize.support.threads import thread_map
 
 
 @pytest.mark.parametrize(
-    ("fault", "raised"), [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "No space left"), rh.HarmonizeError)]
+    ("fault", "raised"),
+    [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "No space left"), rh.HarmonizeError)],
 )
 def test_a_write_cut_short_leaves_the_earlier_file_and_nothing_else(tmp_path, fault, raised):
     path = tmp_path / "result.csv"
@@ -57,3 +60,24 @@ def test_importing_loads_no_library_and_every_public_name_exists():
     code = "import sys, relate_harmonize; print({'numba', 'pandas', 'polars'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
     assert all(callable(getattr(rh, name)) for name in rh.__all__)
+
+
+def test_an_interrupt_stops_the_work_that_is_under_way():
+    started, finished = threading.Event(), []
+
+    def long_job(_):
+        for _ in range(500):
+            started.set()
+            advance(0)
+            time.sleep(0.01)
+        finished.append(True)
+
+    def work(k):
+        if k:
+            return thread_map(long_job, range(2), 2)
+        started.wait()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), tracking(False, 2, "Drawing") as advance:
+        thread_map(work, range(2), 2)
+    assert not finished
