@@ -9,17 +9,39 @@ const ARROWS: Record<string, [number, number]> = {
   ArrowRight: [0, 1]
 };
 
+let release: Promise<void> | null = null;
+
+/** Pressing a button ends the edit of a field, whose redraws would move or replace the button mid-click. */
+function holdStill(): void {
+  const held = new AbortController();
+  release = new Promise(resolve => {
+    const letGo = () => {
+      held.abort();
+      setTimeout(() => {
+        release = null;
+        resolve();
+      });
+    };
+    document.addEventListener('pointerup', letGo, { signal: held.signal, capture: true });
+    document.addEventListener('pointercancel', letGo, { signal: held.signal, capture: true });
+  });
+}
+
 /** The view of `widgets.clickable.Clickable`: HTML whose buttons report to the kernel. */
 export function clickableView(openFile: (path: string) => void): typeof DOMWidgetView {
   return class ClickableView extends DOMWidgetView {
-    private pressed = false;
     private drawn = '';
 
     render(): void {
       this.el.classList.add('jupyter-widgets');
       this.el.addEventListener('click', event => this.click(event));
       this.el.addEventListener('keydown', event => this.moveInGrid(event));
-      this.el.addEventListener('pointerdown', () => this.holdStill());
+      this.el.addEventListener('pointerdown', ({ button, target }) => {
+        // A menu or a scroll bar may keep the release to itself.
+        if (button === 0 && (target as HTMLElement).closest('button')) {
+          holdStill();
+        }
+      });
       this.listenTo(this.model, 'change:value', this.draw);
       this.draw();
       // A dialog's heading takes the keyboard, once the dialog is in the page.
@@ -28,7 +50,8 @@ export function clickableView(openFile: (path: string) => void): typeof DOMWidge
 
     /** Replace the HTML, and keep the keyboard's place and the scroll position. */
     private draw(): void {
-      if (this.pressed || this.drawn === this.model.get('value')) {
+      if (release || this.drawn === this.model.get('value')) {
+        void release?.then(() => this.draw());
         return;
       }
       const active = document.activeElement;
@@ -42,21 +65,6 @@ export function clickableView(openFile: (path: string) => void): typeof DOMWidge
         const same = buttons.find(button => button.dataset.action === action);
         (same ?? buttons[Math.min(place, buttons.length - 1)])?.focus({ preventScroll: true });
       }
-    }
-
-    /** Pressing a button ends the edit of a field, whose redraw would take the button away mid-click. */
-    private holdStill(): void {
-      this.pressed = true;
-      const held = new AbortController();
-      const release = () => {
-        held.abort();
-        setTimeout(() => {
-          this.pressed = false;
-          this.draw();
-        });
-      };
-      document.addEventListener('pointerup', release, { signal: held.signal });
-      document.addEventListener('pointercancel', release, { signal: held.signal });
     }
 
     private buttons(): HTMLElement[] {

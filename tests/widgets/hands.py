@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from functools import partial
 from html import unescape
 
 from ipywidgets import Button
@@ -41,25 +42,26 @@ class Hands:
 
     def press(self, *names, wait=True):
         for name in names:
-            self._find(name)()
+            assert name in self.buttons(), self.text
+            self.buttons()[name]()
             if wait:
                 settle()
             assert "failed unexpectedly" not in self.text, self.text
         return self
 
-    def _find(self, name):
+    def buttons(self):
+        """What can be pressed now, by name. The first of two with one name wins."""
+        found = {}
         for widget in visible(self.root):
-            if isinstance(widget, Button) and widget.description == name and not widget.disabled:
-                return widget.click
-            if isinstance(widget, Clickable):
+            if isinstance(widget, Button) and not widget.disabled:
+                found.setdefault(widget.description, widget.click)
+            elif isinstance(widget, Clickable):
                 for attributes, label in re.findall(r"<button([^>]*)>(.*?)</button>", widget.value):
-                    given = {
-                        key: unescape(text) for key, text in re.findall(r'([\w-]+)="([^"]*)"', attributes)
-                    }
-                    if given.get("aria-label", plain(label).strip()) == name:
-                        action = json.loads(given["data-action"])
-                        return lambda widget=widget, action=action: widget._handle_custom_msg(action, [])
-        raise AssertionError(f"no button {name!r} on a page that says: {self.text}")
+                    given = {k: unescape(text) for k, text in re.findall(r'([\w-]+)="([^"]*)"', attributes)}
+                    if "data-action" in given:
+                        click = partial(widget._handle_custom_msg, json.loads(given["data-action"]), [])
+                        found.setdefault(given.get("aria-label", plain(label).strip()), click)
+        return found
 
     def go(self, step):
         return self.press(re.search(f'aria-label="({step}: [^"]*)"', self.html)[1])

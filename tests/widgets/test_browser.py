@@ -78,7 +78,10 @@ def test_a_broken_map_is_repaired_and_its_notebook_gives_the_same_table(lab):
     user.until(user.bench.locator(".rh-values tr", has_text="missing"))
     user.press("sex in West")
     expect(user.field("Recode")).to_have_value("1=Male")
-    user.type("Recode", "1=Male; 2=Female")
+    # A slow click, during which the edit that it ends redraws the grid.
+    user.field("Recode").fill("1=Male; 2=Female")
+    user.bench.get_by_role("button", name="age in South").click(delay=1500)
+    user.until(user.bench.get_by_role("heading", name="age in South"))
     user.sees("No errors")
     user.run("Impute", "Impute")
     export(user, draws=2)
@@ -132,6 +135,14 @@ def test_the_keyboard_edits_a_rule_which_outlives_a_killed_kernel(lab):
     )
 
     lab.kill((set(lab.kernels()) - before).pop())
+    user.sees("Your project was recovered")
+    # And the loss of the whole session, as when the server is started again.
+    user.page.keyboard.press("Control+Shift+C")
+    user.page.keyboard.type("Shut Down All Kernels")
+    user.page.locator(".lm-CommandPalette-item", has_text="Shut Down All Kernels").first.click()
+    user.page.locator(".jp-Dialog .jp-mod-warn").click()
+    user.page.get_by_text("Python was shut down").wait_for()
+    user.reload()
     user.sees("Your project was recovered")
     user.go("Map")
     user.press("sbp in South")

@@ -1,13 +1,15 @@
+import random
 from dataclasses import replace
 
 import polars as pl
 import pytest
+from ipywidgets import Dropdown, Text
 
 import relate_harmonize as rh
 from relate_harmonize.mapping import VariableMap
 from relate_harmonize.widgets import MapPanel
 
-from .hands import Hands
+from .hands import Hands, visible
 
 
 @pytest.fixture
@@ -111,3 +113,19 @@ def test_names_from_files_and_maps_stay_text():
     vmap = VariableMap([{"name": "x", "type": "nominal", "label": odd}], [{"variable": "x", "source": odd}])
     hands = Hands(MapPanel({odd: pl.DataFrame({odd: [odd]})}, vmap)).press(f"x in {odd}")
     assert "<img" not in hands.html and hands.text.count(odd) >= 4
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_aimless_editing_never_breaks_the_panel_and_can_all_be_undone(hands, clinics, seed):
+    rng = random.Random(seed)
+    for _ in range(40):
+        fields = [w for w in visible(hands.root) if isinstance(w, Text | Dropdown) and w.description]
+        if fields and rng.random() < 0.5:
+            field = rng.choice(fields)
+            typed = ["", "age", "North", "*", "1=2", "-4; 0", '"', "AGE + 1", "(", "visit"]
+            hands.set(field.description, rng.choice(getattr(field, "options", typed)))
+        else:
+            hands.press(rng.choice([name for name in hands.buttons() if not name.endswith("map")]))
+    while hands.shown.desk.earlier_maps:
+        hands.press("Undo" if "Undo" in hands.buttons() else "Reject all")
+    assert hands.shown.vmap is clinics.vmap
