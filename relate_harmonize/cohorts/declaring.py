@@ -12,7 +12,17 @@ import polars as pl
 from ..support.errors import HarmonizeError, listing, require_known
 from .derived import derivation_order
 from .formulas import compile_condition, compile_typed, inputs_of
-from .lists import Level, as_levels, code_key, join_list, raw_items, refuse_run_together, to_number, unquote
+from .lists import (
+    Level,
+    as_levels,
+    code_key,
+    is_pattern,
+    join_list,
+    raw_items,
+    refuse_run_together,
+    to_number,
+    unquote,
+)
 from .typed_sql import EPOCH, epoch_days
 from .variable import KEY_DTYPES, KEYS, Variable, ancestors
 
@@ -138,7 +148,7 @@ def _claim_name(name: str | None, number: int, taken: dict[str, int]) -> None:
         raise HarmonizeError("The row has no name. Name the variable, or empty the row.")
     if name.casefold() in KEYS:
         raise HarmonizeError(f"{name!r} is a key, which needs a rule but no row here. Remove or rename it.")
-    if name == "*" or (name.startswith("^") and name.endswith("$")):
+    if is_pattern(name):
         raise HarmonizeError(f"{name!r} would be read as a pattern. Rename the variable.")
     if taken.setdefault(name.casefold(), number) != number:
         raise HarmonizeError(f"{name!r} is also declared in row {taken[name.casefold()]}. Rename one.")

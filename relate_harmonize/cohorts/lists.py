@@ -17,6 +17,11 @@ QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 CURLY_QUOTES = str.maketrans("\u201c\u201d", '""')
 
 
+def is_pattern(name: str) -> bool:
+    """Whether polars would take a column's name for a pattern that selects columns."""
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
+
+
 def to_number(text: str) -> float | None:
     """The finite number that the text spells, if it does."""
     text = text.strip().replace("\u2212", "-")

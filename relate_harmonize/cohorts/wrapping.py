@@ -11,6 +11,7 @@ from .cells import Cells, as_text, conform, describe_fault
 from .declaring import VARIABLE_COLUMNS, Row, as_row, declare
 from .derived import Derivation, full_order
 from .inference import infer_variable, with_structure
+from .lists import is_pattern
 from .rates import PERSON, months_since_first
 from .status import Status, marked, plain_status
 from .variable import KEYS, Variable, kept_variables
@@ -56,7 +57,8 @@ def wrap(
         raise HarmonizeError("The table has no rows. Pass a table with data.")
     categorical = [] if categorical is None else as_list(categorical)
     require_known([*filter(None, (study, participant, time)), *categorical], frame.columns, "column")
-    _refuse_patterns(frame.columns)
+    for name in filter(is_pattern, frame.columns):
+        raise HarmonizeError(f"{name!r} would be read as a pattern. Rename the column.")
     _refuse_infinity(frame)
     frame = _with_keys(frame, study, participant, time)
     listed = _listed(variables)
@@ -166,12 +168,6 @@ def _declared_cells(frame: pl.DataFrame, variable: Variable) -> Cells:
         )
     shared = cells.gather(people["first"])
     return Cells(shared.values, marked(shared.status, cells.values.is_null(), Status.CARRIED))
-
-
-def _refuse_patterns(names: Sequence[str]) -> None:
-    for name in names:
-        if name == "*" or (name.startswith("^") and name.endswith("$")):
-            raise HarmonizeError(f"polars takes the column name {name!r} for a pattern. Rename it.")
 
 
 def _refuse_infinity(frame: pl.DataFrame) -> None:

@@ -39,14 +39,14 @@ def number_people(tables: Sequence[Keyed], log: Log) -> pl.Series:
 
 def _check_ids_meet(tables: Sequence[Keyed], ids: pl.Series, log: Log) -> None:
     """Warn where two tables seem to spell the same people differently, as when a spreadsheet drops zeros."""
-    bare = ids.str.to_lowercase().str.strip_chars_start("0").rank("dense").to_numpy()
+    bare = ids.str.to_lowercase().str.replace_all(r"^0+|\.0+$", "").rank("dense").to_numpy()
     if bare.max(initial=0) == ids.len():
         return
     present = [np.unique(table.person) for table in tables]
     for (a, in_a), (b, in_b) in combinations(zip(tables, present, strict=True), 2):
         if count := np.intersect1d(bare[np.setdiff1d(in_a, in_b)], bare[np.setdiff1d(in_b, in_a)]).size:
             message = (
-                f"{a.origin} and {b.origin} have {counted(count, 'id')} alike but for case or leading zeros, "
+                f"{a.origin} and {b.origin} have {counted(count, 'id')} alike but for case or zeros, "
                 "taken for different people. If they are the same, use CAST(ID AS DOUBLE) or UPPER(ID)."
             )
             b.key_rules[ID].log(log).add("similar_ids", message, "warning", count=count, file=b.origin)

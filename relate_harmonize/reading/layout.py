@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..cohorts.quoting import CellError
 from ..support.errors import HarmonizeError
 from .spreadsheets import SHIELDED
 
@@ -106,7 +107,7 @@ def refuse_footer(last: Row, sample: Sequence[Row], number: int, origin: str) ->
     if not cells or sum(cells[0] in row for row in sample) > 1:
         return
     if TOTAL.fullmatch(cells[0]) or (len(last) > 2 and cells == [last[0]] and cells[0].count(" ") >= 2):
-        raise HarmonizeError(
-            f"Row {number} of {origin} starts with {cells[0]!r}, so it looks like a total or a footnote "
-            "and not like data. Delete that row."
+        raise CellError(
+            f"Row {number} of {origin}{{examples}} looks like a total or a footnote, not data. Delete that row.",
+            repr(cells[0]),
         )

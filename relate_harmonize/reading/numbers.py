@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from ..support.errors import HarmonizeError
+from ..cohorts.quoting import CellError
 
 SIGNS = r"^(?:[<>≤≥]=?\s*)?[+-]?"
 SPACING = r"[ \x{a0}\x{202f}\x{2009}'\x{2019}]"
@@ -64,10 +64,11 @@ def with_points(cells: pl.Series, mark: str | None, origin: str, points_are_deci
     mark = proven or mark
     either = point & comma & cell.str.contains(r"[.,]\d" if proven else telling)
     if mark is None and (unclear := readings.filter(either)["cell"]).len():
-        raise HarmonizeError(
-            f"Column {cells.name!r} of {origin} holds {unclear.min()!r}, and nothing in the file shows "
+        raise CellError(
+            f"Column {cells.name!r} of {origin} holds a number{{examples}}, and nothing in the file shows "
             "whether that is a decimal or a thousands mark. Save the file without thousands marks and with "
-            "commas between fields, or read it with rh.read_table(path, decimal='.') or decimal=','."
+            "commas between fields, or read it with rh.read_table(path, decimal='.') or decimal=','.",
+            repr(unclear.min()),
         )
     bare = cell.str.replace_all(SPACING, "")
     rewritten = (

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from ..cohorts.lists import is_pattern
 from ..cohorts.wrapping import to_polars
 from ..support.display import Summarized, Summary
 from ..support.errors import HarmonizeError, nearest
@@ -130,6 +131,10 @@ class SourceTable:
         for name in wanted:
             if name in repeated:
                 raise HarmonizeError(f"{self.origin} has two columns named {name!r}. Rename one.")
+            if name != "*" and is_pattern(name):
+                raise HarmonizeError(
+                    f"Column {name!r} of {self.origin} would be read as a pattern. Rename it."
+                )
             if name in self.codebook.identifiers:
                 raise HarmonizeError(
                     f"Column {name!r} of {self.origin} is left out, because the REDCap dictionary flags it "

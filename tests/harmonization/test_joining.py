@@ -144,6 +144,12 @@ def test_ids_that_a_program_has_retyped_are_restored_or_reported():
     assert finding(vmap, {"A": table("id x y \n 1.23457E+15 1 1")}, "rounded_id")["severity"] == "error"
 
 
+def test_an_id_that_gained_a_decimal_in_one_table_is_a_finding():
+    vmap = make([*X, variable("y")], [ID, rule("x", "x", table="a"), rule("y", "y", table="b")])
+    tables = {"a": table("id x \n 870.0 1 \n P1 1"), "b": table("id y \n 870 2")}
+    assert finding(vmap, {"A": tables}, "similar_ids")["count"] == 1
+
+
 def test_a_row_with_data_but_no_id_stops_the_join():
     made = make(X, [ID, FROM_X]), {"A": table("id x \n 1 5 \n _ 6 \n _ _")}
     assert "(row 2)" in finding(*made, "no_participant")["message"]

@@ -71,6 +71,13 @@ def test_a_ragged_row_is_found_among_long_ones(tmp_path):
         rh.read_table(tmp_path / "a.csv", ["c899"])
 
 
+def test_a_header_like_a_pattern_is_refused_only_when_it_is_read(tmp_path):
+    (tmp_path / "a.csv").write_text("^a$,a\n1,2\n")
+    assert rh.read_table(tmp_path / "a.csv", ["a"]).rows() == [(2,)]
+    with pytest.raises(rh.HarmonizeError, match="pattern"):
+        rh.read_table(tmp_path / "a.csv")
+
+
 def test_what_is_no_path_is_refused():
     with pytest.raises(rh.HarmonizeError, match="path of a file"):
         rh.read_table(None)
