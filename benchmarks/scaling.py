@@ -49,17 +49,23 @@ def write_consortium(shape, folder):
     loadings = rng.normal(0, 0.6, (4, shape.variables))
     for study in range(shape.studies):
         rows = np.arange(shape.visits // shape.studies)
-        factors = rng.normal(0.3 * (study % 3), 1, (len(rows), 4))[rows // 4] + rng.normal(0, 0.3, (len(rows), 4))
+        factors = rng.normal(0.3 * (study % 3), 1, (len(rows), 4))[rows // 4] + rng.normal(
+            0, 0.3, (len(rows), 4)
+        )
         values = factors @ loadings + rng.normal(0, 0.5, (len(rows), shape.variables))
         values[:, ::3] = np.exp(values[:, ::3] / 2)
         table = {"id": rows // 4, "month": rows % 4 * 12, "dose": np.where(rows // 4 % 3, "dosed", "control")}
         for k, name in enumerate(names):
-            column = np.digitize(values[:, k], [-0.5, 0.5, 1.2]) if name in categories else values[:, k].round(3)
+            column = (
+                np.digitize(values[:, k], [-0.5, 0.5, 1.2]) if name in categories else values[:, k].round(3)
+            )
             absent = 1 if k > 1 and rng.random() < 0.2 else shape.missing
             table[name] = np.where(rng.random(len(rows)) < absent, np.nan, column)
         sources[f"S{study}"] = folder / f"S{study}.csv"
         pl.DataFrame(table, nan_to_null=True).write_csv(sources[f"S{study}"])
-    kinds = {name: ("nominal", "0; 1; 2; 3") if name in categories else ("continuous", None) for name in names}
+    kinds = {
+        name: ("nominal", "0; 1; 2; 3") if name in categories else ("continuous", None) for name in names
+    }
     kinds["dose"] = ("nominal", "control; dosed")
     variables = [{"name": name, "type": kind, "levels": levels} for name, (kind, levels) in kinds.items()]
     columns = {"participant": "id", "months": "month"} | {name: name for name in kinds}
@@ -134,7 +140,9 @@ def in_own_process(shape, main_job_only=False):
 
 def start_up():
     def seconds(code, **variables):
-        return timed(lambda: subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | variables))[0]
+        return timed(
+            lambda: subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | variables)
+        )[0]
 
     job = """if True:
         import tempfile, relate_harmonize as rh
@@ -142,11 +150,20 @@ def start_up():
             example = rh.example_studies(folder)
             cohorts = rh.harmonize(rh.read_map(example.map_path), example.sources, progress=False)
         rh.relate(cohorts, progress=False), rh.impute(cohorts, progress=False)"""
-    imports = ("import polars, pandas", "import relate_harmonize", "from relate_harmonize import harmonize, impute")
+    imports = (
+        "import polars, pandas",
+        "import relate_harmonize",
+        "from relate_harmonize import harmonize, impute",
+    )
     rows = [{"Start": f"`{code}`", "Seconds": min(seconds(code) for _ in range(3))} for code in imports]
     with tempfile.TemporaryDirectory() as cache:
         for when in ("with compilation", "in a later process"):
-            rows.append({"Start": f"The example to its imputation, {when}", "Seconds": seconds(job, NUMBA_CACHE_DIR=cache)})
+            rows.append(
+                {
+                    "Start": f"The example to its imputation, {when}",
+                    "Seconds": seconds(job, NUMBA_CACHE_DIR=cache),
+                }
+            )
     print_table(rows)
 
 
@@ -170,12 +187,16 @@ def main(chosen):
             rows.setdefault(stage, {"Seconds, and at ten times the rows": stage})[name] = cell
             print(name, stage, cell, f"{memory:.2f} → {more_memory:.2f} GB", file=sys.stderr)
         peaks = [max(memory for _, memory in run.values()) for run in (small, large)]
-        rows.setdefault("", {"Seconds, and at ten times the rows": "Peak GB"})[name] = "{:.1f} → {:.1f}".format(*peaks)
+        rows.setdefault("", {"Seconds, and at ten times the rows": "Peak GB"})[name] = (
+            "{:.1f} → {:.1f}".format(*peaks)
+        )
     if rows:
         print_table(list(rows.values()))
     if "biobank" in chosen:
         stages = in_own_process(BIOBANK, main_job_only=True)
-        print_table([{"Biobank": stage, "Seconds": s, "Peak GB": memory} for stage, (s, memory) in stages.items()])
+        print_table(
+            [{"Biobank": stage, "Seconds": s, "Peak GB": memory} for stage, (s, memory) in stages.items()]
+        )
     if "start" in chosen:
         start_up()
         forest_threads()

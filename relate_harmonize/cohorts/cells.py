@@ -218,6 +218,13 @@ def one_spelling(text: pl.Series) -> pl.Series:
     counts = sorted(text.drop_nulls().alias("code").value_counts().iter_rows(), key=lambda c: (-c[1], c[0]))
     usual: dict[str, str] = {}
     changes = {code: to for code, _ in counts if (to := usual.setdefault(code_key(code), code)) != code}
+    # In genotypes such as AA, Aa and aa, the case is the value.
+    pairs = [pair for pair in changes.items() if re.fullmatch(r"([a-z])\1", code_key(pair[0]))]
+    if mixed := [pair for pair in pairs if len({code.strip() for code in pair}) == 2]:
+        raise HarmonizeError(
+            f"Column {text.name!r} holds {listing(mixed[0])}, which may be one code or two genotypes. "
+            "Give each its own code in the data, such as the number of alleles."
+        )
     return text.replace(changes) if changes else text
 
 

@@ -172,3 +172,12 @@ def test_missing_marks_and_padding_make_no_levels_of_their_own():
 def test_a_column_named_like_a_pattern_is_refused():
     with pytest.raises(HarmonizeError, match="pattern"):
         Cohorts.from_frame(pl.DataFrame({"^a$": [1], "a": [2]}))
+
+
+def test_genotypes_that_differ_only_in_case_are_never_merged():
+    with pytest.raises(HarmonizeError, match="'snp' holds 'Aa', 'AA', which may be one code or two"):
+        Cohorts.from_frame(pl.DataFrame({"snp": ["AA", "Aa", "aa", "AA"]}))
+    assert Cohorts.from_frame(pl.DataFrame({"snp": ["AA ", "AG", "AA", "AA"]})).variables["snp"].levels == (
+        "AA",
+        "AG",
+    )
