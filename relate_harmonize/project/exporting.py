@@ -38,7 +38,7 @@ def deliveries(pipeline: Pipeline, folder: Path) -> dict[str, Call]:
     def add(name: str, function: str, first: object, **keywords: object) -> None:
         calls[name] = Call("", "export", function, (first, (folder / name).as_posix()), keywords)
 
-    measured, drawn, guessed = (name + suffix for name in TABLES)
+    measured, drawn, guessed = (f"{name}{suffix}" for name in TABLES)
     add(measured, "write_table", cohorts)
     if imputed:
         draws = Call(f"imputed.long_draws({m})", "draws", ".long_draws", (imputed, m))
