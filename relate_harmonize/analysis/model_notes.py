@@ -7,7 +7,7 @@ import polars as pl
 
 from ..cohorts import Cohorts, ancestors
 from ..imputation import Imputed
-from ..support.errors import listing
+from ..support.errors import counted, listing
 from .model_data import PERSON, STUDY
 from .model_fitting import Design, constant_within
 
@@ -16,9 +16,8 @@ FEW_PARTICIPANTS = 30
 
 def description(model: str, binary: bool, by_study: bool, by_person: bool, rows: pl.DataFrame, m: int) -> str:
     people, studies = rows[PERSON].n_unique(), rows[STUDY].n_unique()
-    ending = "y" if studies == 1 else "ies"
     kind = "Logistic regression (estimates are log odds ratios)" if binary else "Linear regression"
-    parts = [f"{kind} on {rows.height:,} rows of {people:,} participants in {studies} stud{ending}"]
+    parts = [f"{kind} on {rows.height:,} rows of {people:,} participants in {counted(studies, 'study')}"]
     if model == "mixed" and not by_person:
         parts.append("with a random intercept for each study")
     elif by_study and studies > 1:

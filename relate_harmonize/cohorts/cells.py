@@ -218,20 +218,26 @@ def one_spelling(text: pl.Series) -> pl.Series:
     counts = sorted(text.drop_nulls().alias("code").value_counts().iter_rows(), key=lambda c: (-c[1], c[0]))
     usual: dict[str, str] = {}
     changes = {code: to for code, _ in counts if (to := usual.setdefault(code_key(code), code)) != code}
-    # In genotypes such as AA, Aa and aa, the case is the value.
-    pairs = [pair for pair in changes.items() if re.fullmatch(r"([a-z])\1", code_key(pair[0]))]
-    if mixed := [pair for pair in pairs if len({code.strip() for code in pair}) == 2]:
-        raise HarmonizeError(
-            f"Column {text.name!r} holds {listing(mixed[0])}, which may be one code or two genotypes. "
-            "Give each its own code in the data, such as the number of alleles."
-        )
     return text.replace(changes) if changes else text
+
+
+def _refuse_genotypes(name: str, text: pl.Series) -> None:
+    """In AA, Aa and aa the case is the value, so they cannot be taken for spellings of one code."""
+    codes = sorted(set(text.drop_nulls().unique().str.strip_chars()))
+    doubled = [code for code in codes if re.fullmatch(r"([a-z])\1", code.casefold())]
+    if len({code.casefold() for code in doubled}) < len(doubled):
+        raise CellError(
+            f"{name!r} has codes that differ only in case{{examples}}, and may be genotypes. "
+            "Give each its own code in the data, such as the number of alleles.",
+            listing(doubled),
+        )
 
 
 def settle_levels(variable: Variable, text: pl.Series) -> tuple[Variable, pl.Series]:
     """Give a category that declares no levels those that its cells hold."""
     if text.n_unique() > MOST_LEVELS:
         raise HarmonizeError(f"{variable.name!r} has over {MOST_LEVELS:,} levels. Give it the type text.")
+    _refuse_genotypes(variable.name, text)
     text = one_spelling(text)
     levels = as_levels(sorted(text.drop_nulls().unique(), key=natural_key))
     if levels and not isinstance(levels[0], str):

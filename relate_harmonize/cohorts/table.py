@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from ..support.display import Summarized, Summary
-from ..support.errors import HarmonizeError, require_known
+from ..support.errors import HarmonizeError, counted, require_known
 from .derived import holds
 from .formulas import evaluate
 from .lists import natural_key
@@ -213,7 +213,7 @@ class Cohorts(Summarized):
             .sort(pl.col("study").cast(pl.Enum(self.studies)))
         )
         title = (
-            f"Cohorts: {len(self.studies)} studies, {studies['participants'].sum():,} participants, "
+            f"Cohorts: {counted(len(self.studies), 'study')}, {studies['participants'].sum():,} participants, "
             f"{self.frame.height:,} visits, {len(self.variables)} variables"
         )
         notes = self.steps[-1].settings.get("notes", ()) if self.steps else ()

@@ -8,9 +8,10 @@ import polars as pl
 
 from ..cohorts.status import GAPS, Status
 from ..mapping import VariableMap, read_map
-from ..mapping.findings import SEVERITIES, Log, counted, findings_table
+from ..mapping.findings import SEVERITIES, Log, findings_table
 from ..mapping.plan import Plan, parse_map
 from ..support.display import Summarized, Summary
+from ..support.errors import counted
 from ..support.progress import Progress
 from .previewing import ValueCounts
 from .running import Outcome, as_studies, run, sets_aside

@@ -11,9 +11,9 @@ from ..cohorts import KEYS, Cohorts, Step
 from ..joining.studies import Table
 from ..joining.study import Joined
 from ..mapping import VariableMap, read_map
-from ..mapping.findings import Log, counted, findings_table
+from ..mapping.findings import Log, findings_table
 from ..mapping.plan import parse_map
-from ..support.errors import HarmonizeError
+from ..support.errors import HarmonizeError, counted
 from ..support.progress import Progress
 from .running import as_studies, run, sets_aside
 from .tracing import origins

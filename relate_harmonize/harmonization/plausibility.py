@@ -10,9 +10,9 @@ import polars as pl
 from ..cohorts.syntax import strictly
 from ..joining.loading import Loaded
 from ..mapping.applying import Applied, apply_rule
-from ..mapping.findings import Log, counted
+from ..mapping.findings import Log
 from ..mapping.rules import Rule
-from ..support.errors import HarmonizeError
+from ..support.errors import HarmonizeError, counted
 
 MIX_UPS = {
     2.2: "kilograms and pounds",

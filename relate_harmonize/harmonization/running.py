@@ -18,9 +18,9 @@ from ..joining.loading import Observer, Options
 from ..joining.stacking import Stacked, stack
 from ..joining.studies import Studies, Table
 from ..joining.study import Joined, join_study
-from ..mapping.findings import Log, counted, suggestion
+from ..mapping.findings import Log, suggestion
 from ..mapping.plan import Plan
-from ..support.errors import HarmonizeError, listing, require_known
+from ..support.errors import HarmonizeError, counted, listing, require_known
 from ..support.progress import Progress, tracking
 from ..support.threads import thread_count, thread_map
 from .plausibility import Plausibility, report_unknown_conditions

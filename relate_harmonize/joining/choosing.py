@@ -10,8 +10,9 @@ import polars as pl
 from ..cohorts.cells import Cells
 from ..cohorts.status import Status
 from ..cohorts.variable import ROUNDING
-from ..mapping.findings import Log, Severity, counted
+from ..mapping.findings import Log, Severity
 from ..mapping.rules import Rule
+from ..support.errors import counted
 
 NO_SLOT = -1
 # What a cell offers, from least to most.

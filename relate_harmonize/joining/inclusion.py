@@ -8,9 +8,9 @@ from ..cohorts.derived import holds
 from ..cohorts.rates import DAYS_PER_MONTH, PERSON, new_person
 from ..cohorts.status import CENSORED, GAPS, Status, marked
 from ..cohorts.variable import Variable
-from ..mapping.findings import Log, counted
+from ..mapping.findings import Log
 from ..mapping.settings import Settings
-from ..support.errors import listing
+from ..support.errors import counted, listing
 from .stacking import Stacked
 
 FLOW_SCHEMA = pl.Schema(

@@ -9,8 +9,9 @@ import polars as pl
 from ..cohorts.cells import Cells
 from ..cohorts.status import Status
 from ..mapping.applying import Applied
-from ..mapping.findings import Log, Severity, counted
+from ..mapping.findings import Log, Severity
 from ..mapping.rules import Rule
+from ..support.errors import counted
 from ..support.progress import Advance
 from ..support.threads import thread_map
 from .binding import TIME_KEYS, Bound

@@ -11,9 +11,9 @@ from ..cohorts.dates import AmbiguousDates
 from ..cohorts.lists import value_text
 from ..cohorts.syntax import Node
 from ..mapping.applying import Applied, apply_rule, compute
-from ..mapping.findings import Log, counted
+from ..mapping.findings import Log
 from ..mapping.rules import Rule
-from ..support.errors import HarmonizeError, listing
+from ..support.errors import HarmonizeError, counted, listing
 from .binding import Bound
 from .studies import Table
 

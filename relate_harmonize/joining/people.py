@@ -6,7 +6,8 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from ..mapping.findings import Log, counted
+from ..mapping.findings import Log
+from ..support.errors import counted
 from .keying import Keyed
 
 ID, STUDY = ("participant", None), ("study", None)

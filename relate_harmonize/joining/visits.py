@@ -7,8 +7,9 @@ import polars as pl
 
 from ..cohorts.cells import Cells
 from ..cohorts.variable import KEY_DTYPES
-from ..mapping.findings import Log, counted
+from ..mapping.findings import Log
 from ..mapping.settings import Settings
+from ..support.errors import counted
 from .choosing import NO_SLOT, Offer, Route, choose
 from .loading import row_list
 from .pieces import Piece

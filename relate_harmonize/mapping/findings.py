@@ -87,7 +87,3 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     known = list(known)
     guess = nearest(name, known)
     return f"Did you mean {guess!r}?" if guess else f"Choose from {listing(known, 12)}."
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)

@@ -1,5 +1,6 @@
 """The error for bad input, and the wording that its messages share."""
 
+import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -15,6 +16,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     quoted = [repr(str(item)) for item in items]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `2 rows`, `3 studies`."""
+    return f"{count:,} {noun if count == 1 else re.sub('dy$', 'die', noun) + 's'}"
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

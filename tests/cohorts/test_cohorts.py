@@ -175,9 +175,7 @@ def test_a_column_named_like_a_pattern_is_refused():
 
 
 def test_genotypes_that_differ_only_in_case_are_never_merged():
-    with pytest.raises(HarmonizeError, match="'snp' holds 'Aa', 'AA', which may be one code or two"):
-        Cohorts.from_frame(pl.DataFrame({"snp": ["AA", "Aa", "aa", "AA"]}))
-    assert Cohorts.from_frame(pl.DataFrame({"snp": ["AA ", "AG", "AA", "AA"]})).variables["snp"].levels == (
-        "AA",
-        "AG",
-    )
+    frame = pl.DataFrame({"snp": ["AA", "Aa", "aa", "AA"]})
+    assert Cohorts.from_frame(frame).variables["snp"].levels == ("AA", "Aa", "aa")
+    with pytest.raises(HarmonizeError, match="'snp' has codes that differ only in case"):
+        Cohorts.from_frame(frame, variables=[{"name": "snp", "type": "nominal"}])
