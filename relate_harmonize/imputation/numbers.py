@@ -103,7 +103,8 @@ class NumberModel:
         noise = Noise.fit(predicted, residual)
         standard, neighbours = residual / noise.spread(predicted), None
         if sample.inflation > 1:
-            neighbours = Neighbours.fit(x, y, standard, sample, effort)
+            common = np.column_stack([x[:, :-1], held_out])
+            neighbours = Neighbours.fit(common, y - calibrated + held_out[:, 0], standard, sample, effort)
             standard = noise.scores(standard, predicted)
         persistence = Persistence.fit(standard, sample)
         return cls(linear, calibration, link, correction, noise, persistence, neighbours), predicted
@@ -117,11 +118,8 @@ class NumberModel:
         level = self.calibration.level
         return 2 * level.between / len(level.studies)
 
-    def _with_regression(self, x: np.ndarray, sample: Sample) -> np.ndarray:
-        return np.column_stack([x, self.link(self.calibration(self.linear.predict(x)[:, 0], sample.study))])
-
     def predict(self, x: np.ndarray, sample: Sample) -> np.ndarray:
-        x = self._with_regression(x, sample)
+        x = np.column_stack([x, self.link(self.calibration(self.linear.predict(x)[:, 0], sample.study))])
         return x[:, -1] + self.correction(x, sample)
 
     def with_history(
@@ -141,14 +139,14 @@ class NumberModel:
         given the person's earlier ones.
         """
         assert self.neighbours
-        x = self._with_regression(x, sample)
-        predicted = x[:, -1] + self.correction(x, sample)
+        predicted = self.predict(x, sample)
         spread = self.noise.spread(predicted) * sample.doubt
         standard = (y - predicted) / spread
         unknown = np.bincount(sample.person, ~np.isnan(y))[sample.person[wanted]] == 0
         opening = unknown & run_starts(sample.person[wanted])
         first, later = wanted[opening], wanted[~opening]
-        standard[first] = self.neighbours.draw(x[first], rng)
+        # Without the study's level: a drawn one would push everyone towards the same few donors at the edge.
+        standard[first] = self.neighbours.draw(np.hstack([x[first], self.linear.predict(x[first])]), rng)
         if len(later):
             scores = self.persistence.expected(self.noise.scores(standard, predicted), later, sample, rng)
             standard[later] = self.noise.residuals(scores, predicted[later])
