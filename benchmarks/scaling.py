@@ -32,11 +32,11 @@ class Shape(NamedTuple):
 
 
 SHAPES = {
-    "long": Shape(10_000),
-    "wide": Shape(600, variables=200),
-    "many studies": Shape(4_000, studies=69),
-    "categorical": Shape(2_000, categorical=0.9),
-    "mostly missing": Shape(4_000, missing=0.7),
+    "long": Shape(20_000, variables=10),
+    "wide": Shape(300, variables=120),
+    "many studies": Shape(3_000, variables=12, studies=69),
+    "categorical": Shape(1_000, variables=12, categorical=0.85),
+    "mostly missing": Shape(2_000, variables=12, missing=0.7),
 }
 BIOBANK = Shape(500_000, variables=50, studies=69)
 

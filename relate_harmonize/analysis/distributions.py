@@ -26,6 +26,8 @@ DESCRIPTION = {"n": pl.Int64, **dict.fromkeys(("mean", "sd", *PERCENTILES), pl.F
 SOURCE = {"variable": pl.String, "source": pl.String}
 SHARES = {**SOURCE, "level": pl.String, **dict.fromkeys(("low", "high", "share"), pl.Float64)}
 
+MANY_CELLS = 50_000
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Distributions(Summarized):
@@ -53,7 +55,7 @@ class Distributions(Summarized):
 
 
 def compare_distributions(
-    imputed: Imputed, variables: Sequence[str] | None = None, m: int = 5, progress: Progress = True
+    imputed: Imputed, variables: Sequence[str] | None = None, m: int | None = None, progress: Progress = True
 ) -> Distributions:
     """Compare imputed with observed values, from draws: best guesses would look too narrow.
 
@@ -82,6 +84,8 @@ def compare_distributions(
         variables = sorted(filled, key=lambda name: -counts[name])
     names = as_list(variables)
     require_known(names, usable, "imputable variable")
+    if m is None:
+        m = 5 if imputed.best_guess.height * imputed.best_guess.width < MANY_CELLS else 2
     draws = imputed.draws(m, progress=progress) if names else []
     described, shares = [], list[dict[str, Any]]()
     for name in names:

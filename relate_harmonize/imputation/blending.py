@@ -24,6 +24,7 @@ class Effort:
     advance: Advance
     trees: int
     trial_trees: int
+    max_rows: int | None = None
 
     def trial(self, x: np.ndarray, y: np.ndarray, sample: Sample) -> Forest:
         min_leaf = max(5, min(len(y), TRIAL_ROWS) // 150)
@@ -38,7 +39,7 @@ class Effort:
             bins=64,
             seed=int(self.rng.integers(2**62)),
             advance=lambda _: self.advance(0),
-            **{"trees": self.trees, "min_leaf": 3, **options},
+            **{"trees": self.trees, "min_leaf": 3, "max_rows": self.max_rows, **options},
         )
 
 

@@ -16,6 +16,7 @@ from .settings import Settings
 
 TREES = 10
 FULL_TREES = 30
+ROWS_PER_TREE = 3000
 MATCHED_DONORS = 5
 
 Step = Callable[[Block, int, Effort], Iterable[tuple[np.ndarray, np.ndarray]]]
@@ -96,7 +97,7 @@ def chain(
     if sampler.random_start:
         for j, rows in gaps.items():
             block.write(j, rows, rng.choice(block.values[j, block.known_rows(j)], len(rows)))
-    effort = Effort(rng, advance, settings.trees or FULL_TREES, settings.trees or TREES)
+    effort = Effort(rng, advance, settings.trees or FULL_TREES, settings.trees or TREES, ROWS_PER_TREE)
     # With one variable to fill, nothing that its model reads can change between sweeps.
     for _ in range((settings.sweeps or sampler.sweeps) if len(order) > 1 else 1):
         for j in order:

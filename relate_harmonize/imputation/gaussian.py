@@ -10,6 +10,7 @@ from .block import Block
 ROWS = 3000
 ROUNDS = 12
 WIDEST_SHARED = 100
+WIDE_ROWS, WIDE_ROUNDS = 1000, 1
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,12 @@ class Gaussian:
     covariance: np.ndarray
 
     @classmethod
-    def fit(cls, x: np.ndarray) -> "Gaussian":
+    def fit(cls, x: np.ndarray, rounds: int = ROUNDS) -> "Gaussian":
         """Expectation-maximization, with one row's worth of prior that keeps the covariance invertible."""
         seen = ~np.isnan(x)
-        fitted = cls(np.nansum(x, axis=0) / np.maximum(seen.sum(axis=0), 1), np.eye(x.shape[1]))
-        for _ in range(1 if seen.all() else ROUNDS):
+        mean = np.nansum(x, axis=0) / np.maximum(seen.sum(axis=0), 1)
+        fitted = cls(mean, np.eye(len(mean)) if rounds == ROUNDS else _pairwise(x - mean))
+        for _ in range(1 if seen.all() else rounds):
             spread = np.eye(x.shape[1])
             centred = fitted.completed(x, spread)
             shift = centred.mean(axis=0)
@@ -35,7 +37,7 @@ class Gaussian:
         """For some of a block's inputs. In all but wide tables, one fit serves every model."""
         x = block.inputs[:: -(-len(block.study) // ROWS)]
         if x.shape[1] > WIDEST_SHARED:
-            return cls.fit(x[:, inputs])
+            return cls.fit(x[:: -(-len(x) // WIDE_ROWS), inputs], WIDE_ROUNDS)
         if "gaussian" not in block.cache:
             block.cache["gaussian"] = cls.fit(x)
         whole = block.cache["gaussian"]
@@ -54,3 +56,10 @@ class Gaussian:
         scratch = np.empty(width, np.int64), np.empty((width, width)), np.empty(width)
         kernels.complete(centred, np.linalg.inv(self.covariance), uncertainty, spread, *scratch)
         return centred, spread
+
+
+def _pairwise(centred: np.ndarray) -> np.ndarray:
+    """A start for a short fit: covariances over the rows that hold both, made positive definite."""
+    seen, x = (~np.isnan(centred)).astype(float), np.nan_to_num(centred)
+    variances, axes = np.linalg.eigh(x.T @ x / (seen.T @ seen + 1))
+    return axes * variances.clip(0.05 - variances.min(initial=0)) @ axes.T

@@ -171,3 +171,14 @@ def test_the_stated_error_allows_for_predictors_that_go_missing_with_the_target(
     (a, b), hidden = rng.normal(size=1000) + rng.normal(0, 0.3, (2, 1000)), np.arange(1000) < 300
     errors = impute(a=hide(a, hidden), b=hide(b, hidden), x=rng.normal(size=1000)).errors
     assert errors["error"].to_list() == pytest.approx([1, 1], abs=0.1)
+
+
+def test_a_wide_table_is_filled_from_its_strongest_predictors():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 1)) * (np.arange(150) % 10 == 0) + rng.normal(0, 0.5, (600, 150))
+    gaps = hide(x, rng.random(x.shape) < 0.25)
+    cohorts = rh.Cohorts.from_frame(pl.DataFrame(gaps))
+    imputed, hidden = rh.impute(cohorts, targets="column_0", trees=10), np.isnan(gaps[:, 0])
+    # The best possible is 0.52, and the mean gives 1.12.
+    assert rmse(imputed.best_guess["column_0"].filter(hidden), x[hidden, 0]) < 0.62
+    assert imputed.draws(1)[0]["column_0"].filter(hidden).std() == pytest.approx(1.12, rel=0.2)
