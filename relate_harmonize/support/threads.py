@@ -13,9 +13,6 @@ from .progress import abandoned
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_lock = Lock()
-_limiters: list[Any] = []
-
 
 def thread_count(threads: int | None) -> int:
     """The number of threads to use: every available core unless the caller chose."""
@@ -36,7 +33,7 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item], threads: i
     over = Event()
     pool = ThreadPoolExecutor(workers, initializer=abandoned.set, initargs=((*abandoned.get(), over),))
     try:
-        return list(pool.map(work, items))
+        return list(pool.map(serial_blas()(work) if serial_blas.callers else work, items))
     finally:
         over.set()
         pool.shutdown(cancel_futures=True)
@@ -50,16 +47,37 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS on one thread, since its sums depend on how it splits them.
+def _limit() -> Any:
+    return _controller().limit(limits=1, user_api="blas")
 
-    The limit is process-wide, so overlapping callers undo it last in, first out.
+
+class _SerialBlas:
+    """Holds BLAS to one thread while anyone needs it, since its sums depend on how it splits them.
+
+    OpenBLAS has one limit for the process, which threadpoolctl lets only one living thread change. So a
+    keeper thread sets it for the first caller, and restores it after the last.
     """
-    with _lock:
-        _limiters.append(_controller().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _lock:
-            _limiters.pop().restore_original_limits()
+
+    def __init__(self) -> None:
+        self.lock, self.callers = Lock(), 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if not self.callers:
+                self.keeper = ThreadPoolExecutor(1)
+                self.limits = self.keeper.submit(_limit).result()
+            self.callers += 1
+        try:
+            # Other libraries, such as MKL, have a limit for each thread.
+            with _limit():
+                yield
+        finally:
+            with self.lock:
+                self.callers -= 1
+                if not self.callers:
+                    self.keeper.submit(self.limits.restore_original_limits).result()
+                    self.keeper.shutdown()
+
+
+serial_blas = _SerialBlas()

@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import skew
 
 import relate_harmonize as rh
+from relate_harmonize.simulate.workloads import memory_cohorts
 
 
 def drawn(hidden, lacking, m=4, categorical=(), **columns):
@@ -95,3 +96,11 @@ def test_categories_that_are_missing_together_keep_their_prevalence():
     draws = drawn(np.arange(4000) >= 2000, ["a", "b"], x=rng.normal(size=4000), a=a, b=b)
     assert np.mean([d["a"].mean() for d in draws]) == pytest.approx(a[:2000].mean(), abs=0.02)
     assert np.mean([correlation(d["a"], d["b"]) for d in draws]) == pytest.approx(correlation(a, b), abs=0.06)
+
+
+def test_draws_of_a_table_large_enough_for_threaded_blas_do_not_depend_on_threads():
+    cohorts = rh.Cohorts.from_frame(memory_cohorts(0, scale=0.3)[1], participant="pid")
+    one, two = (
+        rh.impute(cohorts, targets=["t4", "t5"], trees=5, threads=n).draws(3, threads=n) for n in (1, 2)
+    )
+    assert all(a.equals(b) for a, b in zip(one, two, strict=True))

@@ -2,16 +2,18 @@ import os
 import subprocess
 import sys
 import threading
+import threading
 import time
 
 import polars as pl
 import pytest
+from threadpoolctl import threadpool_info
 
 import relate_harmonize as rh
 from relate_harmonize.support.display import Summary
 from relate_harmonize.support.files import replacing
 from relate_harmonize.support.progress import explain_wait, tracking
-from relate_harmonize.support.threads import thread_map
+from relate_harmonize.support.threads import serial_blas, thread_map
 
 
 @pytest.mark.parametrize(
@@ -81,3 +83,25 @@ def test_an_interrupt_stops_the_work_that_is_under_way():
     with pytest.raises(KeyboardInterrupt), tracking(False, 2, "Drawing") as advance:
         thread_map(work, range(2), 2)
     assert not finished
+
+
+def test_blas_stays_on_one_thread_until_the_last_caller_leaves():
+    def counts():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    first_left, both_inside = threading.Event(), threading.Barrier(2)
+
+    def call(number):
+        with serial_blas():
+            both_inside.wait(60)
+            if number:
+                first_left.wait(60)
+            seen = counts()
+        first_left.set()
+        return seen
+
+    with serial_blas():
+        pass
+    before = counts()
+    assert thread_map(call, [0, 1], 2) == [{1}, {1}]
+    assert counts() == before
