@@ -20,13 +20,13 @@ class Binning:
 
     @classmethod
     def fit(
-        cls, x: np.ndarray, y: np.ndarray, classes: int, nominal: Collection[int], bins: int
+        cls, x: np.ndarray, y: np.ndarray, classes: int, nominal: Collection[int], bins: int | np.ndarray
     ) -> "Binning":
         ranks = {j: _level_ranks(x[:, j], y, classes) for j in nominal}
         columns = np.array(_ranked(x, ranks).T, float, order="C")
         columns.sort()
         edges = np.full((len(columns), MISSING), np.inf)
-        _place_edges(columns, bins, edges)
+        _place_edges(columns, np.full(len(columns), bins), edges)
         return cls(edges, ranks)
 
     @cached_property
@@ -70,10 +70,10 @@ def _ranked(x: np.ndarray, ranks: dict[int, np.ndarray]) -> np.ndarray:
 
 
 @kernel
-def _place_edges(columns: np.ndarray, bins: int, edges: np.ndarray) -> None:
+def _place_edges(columns: np.ndarray, sizes: np.ndarray, edges: np.ndarray) -> None:
     """Between all distinct values of each sorted column if they fit, and otherwise at quantiles."""
     for j in range(len(columns)):
-        column, rows, steps, used, start = columns[j], 0, 0, 0, 0
+        column, bins, rows, steps, used, start = columns[j], sizes[j], 0, 0, 0, 0
         for i in range(len(column)):
             rows += column[i] == column[i]
         for i in range(1, len(column)):

@@ -60,7 +60,7 @@ class Forest:
         nominal: Collection[int] = (),
         clusters: np.ndarray | None = None,
         max_rows: int | None = None,
-        bins: int = MISSING,
+        bins: int | np.ndarray = MISSING,
         seed: int | Sequence[int] = 0,
         threads: int | None = 1,
         advance: Callable[[int], None] | None = None,
@@ -83,8 +83,8 @@ class Forest:
             Rows with one number, such as one person's visits, are resampled together.
         max_rows : int
             About how many rows each tree draws, at most.
-        bins : int
-            Split points per predictor, up to 255.
+        bins : int, or one for each predictor
+            Split points, up to 255.
         advance : function
             Told of each batch of finished trees.
 

@@ -25,6 +25,8 @@ class Effort:
     trees: int
     trial_trees: int
     max_rows: int | None = None
+    final: bool = True
+    """False in a chain's earlier sweeps, whose values only start off the next."""
 
     def trial(self, x: np.ndarray, y: np.ndarray, sample: Sample) -> Forest:
         min_leaf = max(5, min(len(y), TRIAL_ROWS) // 150)

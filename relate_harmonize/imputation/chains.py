@@ -1,6 +1,7 @@
 """Draws by chained equations. One chain serves every method; they differ in how one variable is drawn."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from .blending import Effort
 from .block import Block
 from .missforest import plain_forest
 from .model import Model, is_class
-from .planning import MOST_PREDICTORS, candidates, fill_order, plan
+from .planning import MOST_MODELS, MOST_PREDICTORS, candidates, fill_order, plan
 from .problem import Fill
 from .settings import Settings
 
@@ -25,12 +26,12 @@ Step = Callable[[Block, int, Effort], Iterable[tuple[np.ndarray, np.ndarray]]]
 
 def _study_aware(block: Block, j: int, effort: Effort) -> Iterable[tuple[np.ndarray, np.ndarray]]:
     """What was drawn earlier counts as collected, so variables that are missing together stay associated."""
-    collected = block.collected()
-    if is_class(block.columns[j], drawing=True):
+    collected, as_class = block.collected(), is_class(block.columns[j], drawing=True)
+    if as_class:
         # Odds that count on a predictor are too sure where it is missing along with the target.
         seen = ~np.isnan(block.values)
         collected[seen[:, block.gaps[j]].mean(axis=1) < seen[:, block.known_rows(j)].mean(axis=1) / 4] = False
-    for task in plan(block, j, collected):
+    for task in plan(block, j, collected, MOST_MODELS if effort.final or as_class else 1):
         model, rows = Model.fit(block, task, effort, drawing=True)[0], task.rows(block)
         yield rows, model.fill(block, rows, effort.advance, effort.rng)
 
@@ -99,7 +100,8 @@ def chain(
             block.write(j, rows, rng.choice(block.values[j, block.known_rows(j)], len(rows)))
     effort = Effort(rng, advance, settings.trees or FULL_TREES, settings.trees or TREES, ROWS_PER_TREE)
     # With one variable to fill, nothing that its model reads can change between sweeps.
-    for _ in range((settings.sweeps or sampler.sweeps) if len(order) > 1 else 1):
+    for left in reversed(range((settings.sweeps or sampler.sweeps) if len(order) > 1 else 1)):
+        effort = replace(effort, final=not left)
         for j in order:
             advance(0)
             for rows, values in list(sampler.step(block, j, effort)):

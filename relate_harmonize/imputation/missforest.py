@@ -18,6 +18,7 @@ from .settings import Settings
 TREES = 100
 SWEEPS = 10
 PYPI_SWEEPS = 5
+STRONG = 0.85
 
 
 def plain_forest(
@@ -28,7 +29,12 @@ def plain_forest(
     variable = block.columns[j].variable
     nominal = [k for k, other in enumerate(used) if block.columns[other].is_nominal]
     classes = len(variable.levels) * variable.is_category
-    return Forest.fit(x[known], block.values[j, known], classes=classes, nominal=nominal, **options), x
+    # Fine split points cost time, and only tell on a predictor that nearly determines the outcome.
+    strong = block.associations[j, list(used)] > STRONG if len(used) else False
+    options["bins"] = np.where(strong, 255, 63)
+    return Forest.fit(
+        x.T.take(known, axis=1).T, block.values[j, known], classes=classes, nominal=nominal, **options
+    ), x
 
 
 def published(block: Block, settings: Settings, threads: int | None, advance: Advance) -> list[Fill]:

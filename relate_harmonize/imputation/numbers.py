@@ -54,6 +54,8 @@ class Correction:
     ) -> tuple["Correction", np.ndarray]:
         """The last column of `x` is the regression's prediction. Also returns the held-out correction."""
         residual = y - x[:, -1]
+        if not effort.final:
+            return cls(), np.zeros(len(y))
         if len(y) > SMALL_TABLE or sample.inflation > 1:
             trial = cls(effort.trial(x, residual, sample))
             change = trial._changes(x, sample)[:, 0]
@@ -104,7 +106,7 @@ class NumberModel:
         standard, neighbours = residual / noise.spread(predicted), None
         if sample.inflation > 1:
             common = np.column_stack([x[:, :-1], held_out])
-            neighbours = Neighbours.fit(common, y - calibrated + held_out[:, 0], standard, sample, effort)
+            neighbours = Neighbours(common, y - calibrated + held_out[:, 0], standard, sample, effort)
             standard = noise.scores(standard, predicted)
         persistence = Persistence.fit(standard, sample)
         return cls(linear, calibration, link, correction, noise, persistence, neighbours), predicted
@@ -144,9 +146,11 @@ class NumberModel:
         standard = (y - predicted) / spread
         unknown = np.bincount(sample.person, ~np.isnan(y))[sample.person[wanted]] == 0
         opening = unknown & run_starts(sample.person[wanted])
+        opening &= self.neighbours.matter_for(opening.sum())
         first, later = wanted[opening], wanted[~opening]
-        # Without the study's level: a drawn one would push everyone towards the same few donors at the edge.
-        standard[first] = self.neighbours.draw(np.hstack([x[first], self.linear.predict(x[first])]), rng)
+        if len(first):
+            # Without the study's level: a drawn one would push everyone towards the same few donors at the edge.
+            standard[first] = self.neighbours.draw(np.hstack([x[first], self.linear.predict(x[first])]), rng)
         if len(later):
             scores = self.persistence.expected(self.noise.scores(standard, predicted), later, sample, rng)
             standard[later] = self.noise.residuals(scores, predicted[later])

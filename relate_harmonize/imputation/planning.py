@@ -32,7 +32,7 @@ def candidates(block: Block, target: int) -> list[int]:
     return [int(j) for j in strongest if usable[j] and block.columns[j].name not in kin]
 
 
-def plan(block: Block, target: int, collected: np.ndarray) -> list[Task]:
+def plan(block: Block, target: int, collected: np.ndarray, most_models: int = MOST_MODELS) -> list[Task]:
     """A model for each set of predictors that receiving studies have. `collected` is columns by study.
 
     Past a few sets, the smaller receivers share one model. What such a study lacks is averaged out of
@@ -45,11 +45,11 @@ def plan(block: Block, target: int, collected: np.ndarray) -> list[Task]:
         own = tuple(j for j in usable if collected[j, study])[:MOST_PREDICTORS]
         receivers.setdefault(own, []).append(int(study))
     tasks = [Task(target, predictors, tuple(studies)) for predictors, studies in receivers.items()]
-    if len(tasks) <= MOST_MODELS:
+    if len(tasks) <= most_models:
         return tasks
     tasks.sort(key=lambda task: -cells[list(task.receivers)].sum())
     large = [
-        t for t in tasks[: MOST_MODELS - 1] if cells[list(t.receivers)].sum() > cells.sum() / MOST_MODELS
+        t for t in tasks[: most_models - 1] if cells[list(t.receivers)].sum() > cells.sum() / most_models
     ]
     rest = sorted(study for task in tasks[len(large) :] for study in task.receivers)
     shared = tuple(j for j in usable if collected[j, rest].any())[:MOST_PREDICTORS]
