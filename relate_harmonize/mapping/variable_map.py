@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from ..cohorts.cells import as_text
 from ..cohorts.declaring import Row, as_row
 from ..cohorts.wrapping import to_polars
 from ..reading import LabelledTable, read_sheets
+from ..reading.excel import sheet_names
 from ..reading.spreadsheets import write_csv, write_workbook
 from ..support.display import Summarized, Summary
 from ..support.errors import HarmonizeError, listing, require_known
@@ -174,6 +175,7 @@ def write_map(vmap: VariableMap, path: PathLike) -> Path:
     """
     target, sheets = Path(path).expanduser(), read_map(vmap).sheets
     if target.suffix.lower() == ".xlsx":
+        _spare_other_sheets(target)
         with replacing(target) as scratch:
             write_workbook(sheets, scratch)
     elif target.suffix[1:].isalpha() and not target.is_dir():
@@ -184,3 +186,15 @@ def write_map(vmap: VariableMap, path: PathLike) -> Path:
             for sheet, frame in sheets.items():
                 write_csv(frame, files.enter_context(replacing(target / f"{sheet}.csv")))
     return target
+
+
+def _spare_other_sheets(path: Path) -> None:
+    """Whoever saves a map into its workbook expects the rest of that workbook to stay."""
+    names: list[str] = []
+    with suppress(HarmonizeError):  # No workbook is there.
+        names = sheet_names(path)
+    if any(map(_sheet_of, names)) and (others := [name for name in names if not _sheet_of(name)]):
+        raise HarmonizeError(
+            f"{path.name} also has the sheets {listing(others)}, which writing the map there would lose. "
+            "Choose another name."
+        )

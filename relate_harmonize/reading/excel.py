@@ -26,10 +26,14 @@ FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</)')
 STORED_DATE = r"^(\d{4}-\d\d-\d\d) 00:00:00$"
 
 
-def sheets(path: Path) -> list["SheetTable"]:
+def sheet_names(path: Path) -> list[str]:
     with explaining(path.name):
         require_file_size(path, MOST_WORKBOOK_BYTES)
-        names = fastexcel.read_excel(path).sheet_names
+        return fastexcel.read_excel(path).sheet_names
+
+
+def sheets(path: Path) -> list["SheetTable"]:
+    names = sheet_names(path)
     return [SheetTable(path, name, alone=len(names) == 1) for name in names]
 
 

@@ -102,3 +102,13 @@ def test_the_exported_schemas_are_in_step(tmp_path):
         {file.name: file.read_text() for file in folder.iterdir()} for folder in (tmp_path, shipped)
     )
     assert fresh == kept
+
+
+def test_a_map_is_not_written_over_its_workbooks_other_sheets(tmp_path):
+    path = rh.write_map(MAP, rh.write_map(MAP, tmp_path / "map.xlsx"))
+    book = openpyxl.load_workbook(path)
+    book.create_sheet("Decisions").append(["Keep the first reading"])
+    book.save(path)
+    with pytest.raises(rh.HarmonizeError, match="'Decisions'"):
+        rh.write_map(MAP, path)
+    assert "Decisions" in openpyxl.load_workbook(path).sheetnames
