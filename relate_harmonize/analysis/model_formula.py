@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -87,8 +87,19 @@ class Formula:
         }
 
 
+class _Treatment(patsy.Treatment):
+    """patsy takes a whole number that is no level for a position among the levels."""
+
+    def code_without_intercept(self, levels: Sequence[object]) -> patsy.ContrastMatrix:
+        if self.reference not in levels:
+            raise HarmonizeError(
+                f"The reference level {self.reference!r} does not occur. Choose from {listing(levels, 20)}."
+            )
+        return super().code_without_intercept(levels)
+
+
 def environment() -> patsy.EvalEnvironment:
-    return patsy.EvalEnvironment([{**MATHS, "np": SimpleNamespace(**MATHS)}])
+    return patsy.EvalEnvironment([{**MATHS, "np": SimpleNamespace(**MATHS), "Treatment": _Treatment}])
 
 
 def _factors(term: patsy.Term) -> list[ast.expr]:

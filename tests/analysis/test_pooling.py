@@ -148,6 +148,7 @@ def test_censored_values_need_a_decision():
         ("y ~ x + x**2", r"Write I\(x\*\*2\)"),
         ("y ~ I((x > 0) + (z > 0))", "adds conditions"),
         ("C(ill, Treatment('yes')) ~ x", "Name the event"),
+        ("y ~ C(arm, Treatment(1))", "reference level 1 does not occur"),
         ("y ~ bs(x)", "cannot be built"),
         ("y ~ center(arm)", "cannot be built"),
         ("y ~ C(x)", "360 levels"),
