@@ -6,9 +6,9 @@ import polars as pl
 
 from ..cohorts import Cohorts, Step
 from ..cohorts.table import require_cohorts
-from ..support.errors import HarmonizeError, listing, require_known
+from ..support.errors import HarmonizeError, as_list, listing, require_known
 from .correction import BATCH_KEY, STEP, apply_correction, batch_medians, grand_medians, with_corrections
-from .selecting import Condition, as_names, batch_labels, columns_read, measurements
+from .selecting import Condition, batch_labels, columns_read, measurements
 
 GIVEN_IN_CODE = "(rows chosen in code)"
 
@@ -68,7 +68,7 @@ def centre_batches(
         return cohorts
     if controls is None:
         raise HarmonizeError("Say which rows are controls, such as controls=\"dose = 'control'\".")
-    method, columns = method or "shift", as_names("study" if batch is None else batch)
+    method, columns = method or "shift", as_list("study" if batch is None else batch)
     require_known([method], ["shift", "ratio"], "method")
     batches, is_control = batch_labels(cohorts, columns), cohorts.mask(controls)
     is_reference = is_control if reference is None else is_control & cohorts.mask(reference)
@@ -76,7 +76,7 @@ def centre_batches(
         if not rows.any():
             raise HarmonizeError(f"{name} matches no control row. Check its spelling against the table.")
     design = {*columns, *columns_read(cohorts, controls), *columns_read(cohorts, reference)}
-    names = measurements(cohorts, None if variables is None else as_names(variables), design)
+    names = measurements(cohorts, None if variables is None else as_list(variables), design)
     targets = grand_medians(cohorts, names, is_reference)
     corrections = with_corrections(batch_medians(cohorts, names, batches, is_control), targets, method)
     settings = {

@@ -13,9 +13,9 @@ from ..cohorts import Cohorts
 from ..cohorts.lists import natural_key
 from ..cohorts.table import require_cohorts
 from ..support.display import Summarized, Summary
-from ..support.errors import HarmonizeError, listing, require_known
+from ..support.errors import HarmonizeError, as_list, listing, require_known
 from ..support.threads import serial_blas
-from .selecting import as_names, measurements
+from .selecting import measurements
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -77,7 +77,7 @@ def pca(cohorts: Cohorts, variables: Sequence[str] | None = None) -> Components:
     [1.0, 0.0]
     """
     require_cohorts(cohorts, "pca")
-    names = measurements(cohorts, None if variables is None else as_names(variables))
+    names = measurements(cohorts, None if variables is None else as_list(variables))
     values = cohorts.matrix(names)
     kept, rows = _complete_block(values)
     if len(kept) < 2:

@@ -15,10 +15,6 @@ Condition = str | pl.Expr | pl.Series | np.ndarray
 MOST_CODES = 5
 
 
-def as_names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
-
-
 def batch_labels(cohorts: Cohorts, columns: Sequence[str]) -> pl.Series:
     require_known(columns, cohorts.frame.columns, "column")
     if not columns:

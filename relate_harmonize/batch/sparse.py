@@ -8,8 +8,7 @@ import polars as pl
 from ..cohorts import GAPS, Cohorts, Status, Step
 from ..cohorts.status import emptied
 from ..cohorts.table import require_cohorts
-from ..support.errors import HarmonizeError, listing, require_known
-from .selecting import as_names
+from ..support.errors import HarmonizeError, as_list, listing, require_known
 
 
 def drop_sparse(
@@ -46,7 +45,7 @@ def drop_sparse(
     usual = [
         name for name, variable in cohorts.variables.items() if variable.is_modelled and not variable.rate_of
     ]
-    names = usual if variables is None else as_names(variables)
+    names = usual if variables is None else as_list(variables)
     require_known(names, cohorts.variables, "variable")
 
     # Null where a cell does not apply, so that means pass over it.

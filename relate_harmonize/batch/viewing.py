@@ -10,10 +10,10 @@ import polars as pl
 
 from ..cohorts import Cohorts
 from ..cohorts.lists import natural_key
-from ..support.errors import HarmonizeError, require_known
+from ..support.errors import HarmonizeError, as_list, require_known
 from .centring import centring_steps
 from .components import pca
-from .selecting import as_names, batch_labels
+from .selecting import batch_labels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +42,7 @@ def centring_figures(centred: Cohorts, variables: str | Sequence[str] | None = N
         raise HarmonizeError("This table no longer holds its raw values. Centre them again to see both.")
     names, batches = step.settings["variables"], batch_labels(after, step.settings["batch"])
     controls = step.rows["controls"]["control"]
-    shown = _most_corrected(before, after, names) if variables is None else as_names(variables)
+    shown = _most_corrected(before, after, names) if variables is None else as_list(variables)
     require_known(shown, names, "centred variable")
     order = pl.Enum(sorted(batches.unique(), key=natural_key))
     raw, corrected = (table.frame[shown].filter(controls) for table in (before, after))
