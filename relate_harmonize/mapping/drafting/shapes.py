@@ -9,6 +9,7 @@ import polars as pl
 
 from ...cohorts.cells import as_text
 from ...cohorts.inference import PEOPLE_TO_SHOW_CONSTANCY
+from ...cohorts.lists import is_pattern
 from ...cohorts.typed_sql import quote
 from ...reading import LabelledTable, SourceTable
 from .keys import TIME_KINDS, Key, find_keys, tier_of
@@ -39,7 +40,7 @@ def survey(name: str, tables: Mapping[str, SourceTable], alone: bool, tick: Call
     shared = Counter(column.casefold() for table in tables.values() for column in table.columns)
     for title, table in tables.items():
         copies = Counter(table.header)
-        names = [column for column in table.columns if column and copies[column] == 1]
+        names = [name for name in table.columns if name and copies[name] == 1 and not is_pattern(name)]
         read = table.read(names, numbers=[c for c in names if tier_of("participant", c) is None])
         columns = {}
         for cells in read.frame:
