@@ -19,6 +19,7 @@ ONLY_EXCEL = (30_000, 60_000)
 # Two-digit years end here, as in Excel, unless the map says where. Today's date would not give one answer.
 USUAL_LATEST = dt.date(2029, 12, 31)
 LONGEST_USUAL_SPAN = dt.timedelta(80 * 365)
+BIRTH = re.compile("bi?rth|bday|dob|born|naiss|geburt|gebdat|nacim|nasc", re.IGNORECASE)
 UNTIL = re.compile(r"until +(19|20|21)[0-9]{2}", re.IGNORECASE)
 MONTHS = {
     spelling: number
@@ -75,7 +76,7 @@ def read_dates(texts: pl.Series, formats: Sequence[str] = (), latest: dt.date | 
         others = texts.gather(rest).to_list()
         spellings = tuple(spelling for spelling in formats if not UNTIL.fullmatch(spelling))
         latest = next((dt.date(int(f[-4:]), 12, 31) for f in formats if UNTIL.fullmatch(f)), latest)
-        found = _by_format(others, spellings, latest) if spellings else _inferred(others)
+        found = _by_format(others, spellings, latest, texts.name) if spellings else _inferred(others)
         dates = dates.scatter(rest, pl.Series(found, dtype=pl.Date))
     return dates
 
@@ -103,16 +104,20 @@ def check_date_format(spelling: str) -> str:
     )
 
 
-def _by_format(texts: list[str], formats: tuple[str, ...], latest: dt.date | None) -> list[dt.date | None]:
+def _by_format(
+    texts: list[str], formats: tuple[str, ...], latest: dt.date | None, header: str
+) -> list[dt.date | None]:
     dates = [_formatted(text, formats, latest or USUAL_LATEST) for text in texts]
     if latest or not any("%y" in spelling for spelling in formats):
         return dates
     pairs = zip(texts, dates, strict=True)
     short = {date: text for text, date in pairs if date and date != _formatted(text, formats, FIRST_DAY)}
-    # The century is in doubt for a date yet to come, or a hundred years old, or one that wraps around.
+    # The century is in doubt for a date yet to come or a hundred years old, for dates that wrap around,
+    # and for births, since cohorts of the 1910s are as real as those of the 2010s.
     today = dt.date.today()
     doubtful = [text for date, text in short.items() if date != _formatted(text, formats, today)]
-    if short and max(short) - min(short) > LONGEST_USUAL_SPAN:
+    wraps = short and max(short) - min(short) > LONGEST_USUAL_SPAN
+    if wraps or (short and max(short).year >= 2000 and BIRTH.search(header)):
         doubtful.append(short[max(short)])
     if doubtful:
         raise AmbiguousDates(

@@ -9,7 +9,7 @@ import polars as pl
 from ..support.errors import HarmonizeError, listing
 from .bounds import through_bounds
 from .cells import settle_levels
-from .formulas import compile_condition, compile_typed, inputs_of, unless_all_missing
+from .formulas import compile_condition, compile_typed, inputs_of, is_undecided, unless_all_missing
 from .lists import code_key
 from .rates import Timeline
 from .status import GAPS, Status, emptied, marked
@@ -141,6 +141,9 @@ class Derivation:
         expr, _ = compile_typed(formula, inputs.schema, "date" if variable.type == "date" else None)
         expr = unless_all_missing(expr, inputs_of(formula, inputs.schema))
         results, verdicts = through_bounds(inputs, status, expr, parse_formula(formula).numbers)
+        lacking = {name: cells.is_in(GAPS) for name, cells in status.items()}
+        undecided = results.is_not_null() & is_undecided(formula, inputs, lacking)
+        results = emptied(results, undecided)
         imputed = self._any(status, Status.IMPUTED)
         old, before = self.frame[variable.name], self.status[variable.name]
         values = _conform(results, variable, imputed, old.dtype)
@@ -153,7 +156,8 @@ class Derivation:
         # Where the formula's inputs exist but are empty, the cell is missing rather than not collected.
         uncollected = self._any(status, Status.NOT_COLLECTED) | (before != Status.NOT_COLLECTED.value)
         before = marked(before, ~uncollected, Status.MISSING)
-        before = marked(before, gaps & self._any(status, Status.NOT_APPLICABLE), Status.NOT_APPLICABLE)
+        inapplicable = gaps & ~undecided & self._any(status, Status.NOT_APPLICABLE)
+        before = marked(before, inapplicable, Status.NOT_APPLICABLE)
         self.rejected[variable.name] = results.filter(rejected)
         after = marked(why.zip_with(given, before), rejected, Status.INVALID)
         self.put(variable.name, values.zip_with(given, old), after)

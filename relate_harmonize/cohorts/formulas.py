@@ -6,7 +6,7 @@ from functools import lru_cache
 import polars as pl
 
 from ..support.errors import HarmonizeError, require_known
-from .syntax import Node, parse_formula, strictly
+from .syntax import Node, chained, is_unknown, parse_formula, strictly
 from .typed_sql import GUESSED, SQL_TYPES, Columns, Kind, Term, Translator, quote
 from .variable import KEYS
 
@@ -46,8 +46,19 @@ def _compile_typed(
     return compile_tree(parse_formula(text), _TypedColumns(dict(inputs)), hint)
 
 
-def compile_strictly(text: str, schema: Schema) -> pl.Expr:
-    return compile_tree(strictly(parse_formula(text)), _TypedColumns(schema), None)[0]
+def is_undecided(text: str, inputs: pl.DataFrame, gaps: Mapping[str, pl.Series]) -> pl.Series:
+    """The rows that have no result once a condition that the inputs' `gaps` leave unknown stops the formula."""
+    marks = {name: f"gap in {name}" for name in gaps}
+
+    def is_open(test: Node) -> Node:
+        read = (marks.get(_spelling(name, inputs.schema)) for name in test.columns)
+        return chained("AND", [is_unknown(test), chained("OR", (Node("column", m) for m in read if m))])
+
+    tree = parse_formula(text)
+    if (strict := strictly(tree, is_open)) == tree:
+        return pl.repeat(False, inputs.height, eager=True)
+    table = inputs.with_columns(gaps[name].alias(mark) for name, mark in marks.items())
+    return evaluate(table, compile_tree(strict, _TypedColumns(table.schema), None)[0]).is_null()
 
 
 def compile_tree(tree: Node, columns: Columns, hint: Kind | None) -> tuple[pl.Expr, Kind]:

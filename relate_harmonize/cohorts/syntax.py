@@ -5,9 +5,10 @@ polars, which would misread or run them.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import groupby
 
 from ..support.errors import HarmonizeError
 
@@ -69,14 +70,27 @@ class Node:
 NULL = Node("null")
 
 
-def strictly(tree: Node) -> Node:
-    """The formula with no result where a condition is unknown, which SQL would take for false."""
-    parts = tuple(map(strictly, tree.parts))
-    if tree.kind == "case" or (tree.kind, tree.text) == ("call", "IF"):
-        branches = zip(parts[:-1:2], parts[1::2], strict=True)
-        guarded = (p for test, then in branches for p in (Node("is_null", parts=(test,)), NULL, test, then))
-        return Node("case", parts=(*guarded, parts[-1]))
-    return replace(tree, parts=parts)
+def chained(sign: str, tests: Iterable[Node]) -> Node:
+    parts = tuple(tests)
+    return Node("logic", parts=parts, signs=(sign,) * (len(parts) - 1)) if parts else Node("truth", "FALSE")
+
+
+def is_unknown(test: Node) -> Node:
+    return Node("is_null", parts=(test,))
+
+
+def strictly(tree: Node, is_open: Callable[[Node], Node] = is_unknown) -> Node:
+    """The formula with no result where a condition is open, which SQL would take for false."""
+    parts = tuple(strictly(part, is_open) for part in tree.parts)
+    if tree.kind != "case" and (tree.kind, tree.text, len(parts)) != ("call", "IF", 3):
+        return replace(tree, parts=parts)
+    guarded: list[Node] = []
+    # Of neighbouring branches with one result, any that is true settles it.
+    for result, branches in groupby(range(0, len(parts) - 1, 2), lambda k: parts[k + 1]):
+        places = list(branches)
+        guarded += [chained("OR", (parts[k] for k in places)), result]
+        guarded += [chained("OR", (is_open(tree.parts[k]) for k in places)), NULL]
+    return Node("case", parts=(*guarded, parts[-1]))
 
 
 @lru_cache(maxsize=4096)

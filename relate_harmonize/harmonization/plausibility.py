@@ -53,7 +53,7 @@ class Plausibility:
                 known = apply_rule(
                     replace(rule, formula=strict), table.columns(rule), table.frame.height, applied.places
                 )
-                report_unknown_conditions(values.count() - known.cells.values.count(), rule.log(table.log))
+                _report_unknown_conditions(values.count() - known.cells.values.count(), rule.log(table.log))
         if not variable.is_number or variable.levels or rule.name == "months" or not values.count():
             return
         if rule.source and not (rule.recode or rule.scale):
@@ -75,7 +75,7 @@ class Plausibility:
                 _compare(one, usual)
 
 
-def report_unknown_conditions(count: int, log: Log) -> None:
+def _report_unknown_conditions(count: int, log: Log) -> None:
     if count > 0:
         message = (
             f"In {counted(count, 'row')}, a missing input leaves a condition unknown, and the formula goes on as "

@@ -1,7 +1,6 @@
 """The one pass over a map and its sources, which `check_map` reports on and `harmonize` keeps."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,6 @@ import polars as pl
 
 from ..cohorts.cells import as_text
 from ..cohorts.derived import Derivation, from_rates, full_order
-from ..cohorts.formulas import compile_strictly, evaluate
 from ..cohorts.lists import code_key
 from ..cohorts.status import emptied
 from ..cohorts.variable import Variable, kept_variables
@@ -20,10 +18,10 @@ from ..joining.studies import Studies, Table
 from ..joining.study import Joined, join_study
 from ..mapping.findings import Log, suggestion
 from ..mapping.plan import Plan
-from ..support.errors import HarmonizeError, counted, listing, require_known
+from ..support.errors import counted, listing, require_known
 from ..support.progress import Progress, tracking
 from ..support.threads import thread_count, thread_map
-from .plausibility import Plausibility, report_unknown_conditions
+from .plausibility import Plausibility
 
 # Each holds its files in memory while it is joined.
 MOST_STUDIES_AT_ONCE = 4
@@ -135,12 +133,9 @@ def _derive(
         place = plan.log(log, variables[name].rate_of or name)
         with place.catching("bad_formula" if variables[name].formula else "bad_levels"):
             variables[name] = derivation.establish(variables[name])
-        if formula := variables[name].formula:
+        if variables[name].formula:
             computed = table.frame[name].is_null() & derivation.frame[name].is_not_null()
             table.rows = table.rows.with_columns(emptied(table.rows[name], computed).alias(name))
-            with suppress(HarmonizeError):  # A formula that cannot be computed is reported above.
-                strict = evaluate(table.frame, compile_strictly(formula, table.frame.schema))
-                report_unknown_conditions(int((computed & strict.is_null()).sum()), place)
         table.frame, table.status = derivation.frame, derivation.status
         if name in settings.carry_adjacent:
             carry_adjacent(table, name, settings, log)

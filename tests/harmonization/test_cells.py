@@ -329,12 +329,24 @@ def test_a_formula_reads_each_column_as_it_uses_it():
 def test_a_missing_input_that_falls_through_to_else_is_a_finding():
     formula, source = "IF(s >= 140 OR d >= 90, 1, 0)", {"A": table("s d \n _ 80 \n _ 95 \n 120 80 \n _ _")}
     in_rule = make([variable("x")], [rule("x", formula=formula)])
-    joined = make(
-        [variable("s"), variable("d"), variable("x", formula=formula)], [rule("s", "s"), rule("d", "d")]
-    )
-    for vmap in (in_rule, joined):
-        assert cells_of(vmap, source) == [0, 1, 0, "missing"]
-        assert finding(vmap, source, "unknown_condition")["count"] == 1
+    assert cells_of(in_rule, source) == [0, 1, 0, "missing"]
+    assert finding(in_rule, source, "unknown_condition")["count"] == 1
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "IF(s >= 140 OR d >= 90, 1, 0)",
+        "CASE WHEN S >= 140 THEN 1 WHEN d >= 90 THEN 1 ELSE 0 END",
+        "CASE WHEN pregnant = 1 THEN 2 WHEN s >= 140 OR d >= 90 THEN 1 ELSE 0 END",
+    ],
+)
+def test_a_variable_whose_branch_hinges_on_a_gap_is_missing(formula):
+    source = {"A": table("s d p sex \n _ 80 0 F \n _ 95 0 F \n 120 80 _ M \n _ 80 _ M")}
+    declared = [*map(variable, "sd"), variable("sex", "nominal"), variable("pregnant", applies="sex = 'F'")]
+    rules = [rule("s", "s"), rule("d", "d"), rule("sex", "sex"), rule("pregnant", "p")]
+    vmap = make([*declared, variable("x", formula=formula)], rules)
+    assert cells_of(vmap, source) == ["missing", 1, 0, "missing"]
 
 
 def test_a_value_that_does_not_apply_is_removed_and_counted():
@@ -364,6 +376,14 @@ def test_until_decides_the_century():
 def test_two_digit_years_that_wrap_around_ask_for_the_century():
     born = one_column(["03/04/24", "03/04/35"], "date", date_format="%d/%m/%y")
     assert "until 1999" in finding(*born, "ambiguous_date")["message"]
+
+
+@pytest.mark.parametrize("given", [{"source": "PTDOB"}, {"formula": "CAST(PTDOB AS DATE)"}])
+def test_births_that_could_be_a_century_earlier_ask_for_it(given):
+    vmap = make([variable("x", "date")], [rule("x", **given, date_format="%d/%m/%y")])
+    assert (
+        "until" in finding(vmap, {"A": table("PTDOB \n 03/04/12 \n 03/04/21")}, "ambiguous_date")["message"]
+    )
 
 
 def test_a_later_run_never_gives_a_two_digit_year_another_century(monkeypatch):

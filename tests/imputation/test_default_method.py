@@ -182,3 +182,14 @@ def test_a_wide_table_is_filled_from_its_strongest_predictors():
     # The best possible is 0.52, and the mean gives 1.12.
     assert rmse(imputed.best_guess["column_0"].filter(hidden), x[hidden, 0]) < 0.62
     assert imputed.draws(1)[0]["column_0"].filter(hidden).std() == pytest.approx(1.12, rel=0.2)
+
+
+def test_a_category_that_hinges_on_an_uncollected_input_follows_its_imputed_values():
+    rng = np.random.default_rng(0)
+    sbp = rng.normal(130, 15, 400)
+    frame = pl.DataFrame({"study": ["A", "B"] * 200, "sbp": sbp, "dbp": 0.66 * sbp + rng.normal(0, 5, 400)})
+    frame = frame.with_columns(pl.when(study="A").then("dbp"))
+    high = [{"name": "high", "type": "integer", "formula": "IF(sbp >= 140 OR dbp >= 90, 1, 0)"}]
+    imputed = rh.impute(rh.Cohorts.from_frame(frame, variables=high))
+    for table in (imputed.best_guess, *imputed.draws(2)):
+        assert (table["high"] == ((table["sbp"] >= 140) | (table["dbp"] >= 90))).all(ignore_nulls=False)
