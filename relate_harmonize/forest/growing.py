@@ -35,6 +35,12 @@ def _uniform(key: np.uint64, counter: int) -> float:
 
 
 @kernel
+def _as_float(whole: np.uint64) -> np.float64:
+    """Exact below 2^52. Unlike a cast, it runs on several numbers at once without AVX-512."""
+    return u64(whole | u64(0x4330000000000000)).view(np.float64) - 2.0**52
+
+
+@kernel
 def _side(value: int, threshold: int, left_share: float, key: np.uint64, row: int, node: int) -> np.uint64:
     """0 for left and 1 for right, read from a sign bit: a comparison would compile to a branch.
 
@@ -244,8 +250,9 @@ def grow(
             _class_spread(bins, rows, tried, item, y, np.int64(candidates), work)
         else:
             for i in range(candidates):
-                on_left, in_all = np.float64(left[i] & weight_mask), np.float64(whole[i] & weight_mask)
-                excess = (left[i] >> bits) * in_all - on_left * (whole[i] >> bits)
+                on_left, in_all = _as_float(u64(left[i] & weight_mask)), _as_float(u64(whole[i] & weight_mask))
+                excess = _as_float(u64(left[i]) >> u64(bits)) * in_all
+                excess -= on_left * _as_float(u64(whole[i]) >> u64(bits))
                 spread[i], left_weight[i], whole_weight[i] = excess * excess, on_left, in_all
         for i in range(candidates):
             on_left, on_right = left_weight[i], whole_weight[i] - left_weight[i]
