@@ -20,7 +20,9 @@ MEAN, LEFT_SHARE = range(2)
 trailing_zeros: Any = numbers.trailing_zeros
 
 ONE, SPAN = u64(1), u64(256)
-SMALL_NODE = 96
+CELLS_PER_ROW = 2.5
+"""In a node with fewer rows than that for its cells, marking the occupied cells beats looking at all."""
+
 LEAF_VOTERS = 12
 POSITION = (1 << 22) - 1
 
@@ -87,7 +89,10 @@ def _fill_histogram(
     """
     histogram, occupied, cells, ends = work.histogram, work.occupied, work.cells, work.ends
     tries, count = u64(len(tried)), u64(0)
-    small = len(rows) <= SMALL_NODE
+    span = 0
+    for feature in tried:
+        span += sizes[feature]
+    small = CELLS_PER_ROW * len(rows) * len(tried) <= span
     # Three predictors to a pass. Past the last one, the sums go to a spare part of the histogram.
     for k in range(u64(0), tries, u64(3)):
         first, second, third = tried[k], tried[min(k + ONE, tries - ONE)], tried[min(k + u64(2), tries - ONE)]
@@ -201,15 +206,8 @@ def grow(
     so a histogram takes one addition per cell. Least squares on class indicators is the Gini index, so
     one criterion serves both kinds of outcome.
     """
-    item, features, stack, sums, spill, cells = (
-        work.item,
-        work.features,
-        work.stack,
-        work.sums,
-        work.spill,
-        work.cells,
-    )
-    left, whole, spread, gains, gain_bits = work.left, work.whole, work.spread, work.gains, work.gain_bits
+    item, features, stack, sums, cells = work.item, work.features, work.stack, work.sums, work.cells
+    left, whole, spread = work.left, work.whole, work.spread
     left_weight, whole_weight = work.left_weight, work.whole_weight
     total, bits = 0, 1
     for row in members:
@@ -250,18 +248,20 @@ def grow(
             _class_spread(bins, rows, tried, item, y, np.int64(candidates), work)
         else:
             for i in range(candidates):
-                on_left, in_all = _as_float(u64(left[i] & weight_mask)), _as_float(u64(whole[i] & weight_mask))
+                on_left, in_all = (
+                    _as_float(u64(left[i] & weight_mask)),
+                    _as_float(u64(whole[i] & weight_mask)),
+                )
                 excess = _as_float(u64(left[i]) >> u64(bits)) * in_all
                 excess -= on_left * _as_float(u64(whole[i]) >> u64(bits))
                 spread[i], left_weight[i], whole_weight[i] = excess * excess, on_left, in_all
+        best = 0
         for i in range(candidates):
             on_left, on_right = left_weight[i], whole_weight[i] - left_weight[i]
             gain = spread[i] / (on_left * on_right * whole_weight[i])
-            gains[i] = gain if (on_left >= min_leaf) & (on_right >= min_leaf) else 0.0
-        # Positive floats order as their bits do. With the position in the low bits, one maximum finds both.
-        best = 0
-        for i in range(candidates):
-            best = max(best, (gain_bits[i] & ~POSITION) | np.int64(i))
+            gain = gain if (on_left >= min_leaf) & (on_right >= min_leaf) else 0.0
+            # Positive floats order as their bits do. With the position in the low bits, one maximum finds both.
+            best = max(best, (np.float64(gain).view(np.int64) & ~POSITION) | np.int64(i))
         if best <= POSITION:
             continue
 
@@ -270,15 +270,21 @@ def grow(
             tried[cells[best] >> 8],
             np.int64((cells[best] & 255) + (cells[best + 1] & 255) - 1) >> 1,
         )
-        share, kept, moved, moved_sum = left_weight[best] / whole_weight[best], start, u64(0), 0
-        for i in range(start, stop):
-            row = members[i]
-            right = _side(bins[row, feature], threshold, share, key, row, node)
-            members[kept] = spill[moved] = row
-            kept, moved = kept + ONE - right, moved + right
-            moved_sum += item[row] * np.int64(right)
-        for i in range(moved):
-            members[kept + i] = spill[i]
+        share, kept, moved_sum = left_weight[best] / whole_weight[best], start, total - left[best]
+        if whole[best] == total and not classes:
+            # With no missing value to send either way, the histogram has told each side's sum.
+            column = bins[:, feature]
+            for i in range(start, stop):
+                row = members[i]
+                members[i], members[kept] = members[kept], row
+                kept += u64(np.int64(column[row]) - threshold - 1) >> u64(63)
+        else:
+            moved_sum = 0
+            for i in range(start, stop):
+                row = members[i]
+                right = _side(bins[row, feature], threshold, share, key, row, node)
+                members[i], members[kept] = members[kept], row
+                kept, moved_sum = kept + ONE - right, moved_sum + item[row] * np.int64(right)
         nodes[node, CHILD], nodes[node, FEATURE], nodes[node, THRESHOLD] = count, feature, threshold
         values[node, LEFT_SHARE] = share
         nodes[count, START], nodes[count, STOP] = start, kept

@@ -8,7 +8,6 @@ import numpy as np
 class Workspace(NamedTuple):
     # By row, or by waiting node.
     item: np.ndarray
-    spill: np.ndarray
     stack: np.ndarray
     sums: np.ndarray
     # By predictor, or by tried predictor.
@@ -26,8 +25,6 @@ class Workspace(NamedTuple):
     left_weight: np.ndarray
     whole_weight: np.ndarray
     spread: np.ndarray
-    gains: np.ndarray
-    gain_bits: np.ndarray
     # By class.
     class_totals: np.ndarray
     present: np.ndarray
@@ -35,10 +32,8 @@ class Workspace(NamedTuple):
 
 def workspace(rows: int, width: int, tries: int, classes: int) -> Workspace:
     cells = 256 * tries
-    gains = np.zeros(cells)
     return Workspace(
         item=np.empty(rows, np.int64),
-        spill=np.empty(rows + 1, np.uint32),
         stack=np.empty(rows + 2, np.uint32),
         sums=np.empty(rows + 2, np.int64),
         features=np.empty(width, np.uint32),
@@ -53,8 +48,6 @@ def workspace(rows: int, width: int, tries: int, classes: int) -> Workspace:
         left_weight=np.empty(cells),
         whole_weight=np.empty(cells),
         spread=np.empty(cells),
-        gains=gains,
-        gain_bits=gains.view(np.int64),
         class_totals=np.zeros(classes, np.int64),
         present=np.empty(classes + 1, np.uint32),
     )
