@@ -6,9 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ..support.threads import thread_count, thread_map
 from .compiling import kernel
 
 MISSING = 255
+ROWS_AT_ONCE = 256
+CELLS_PER_THREAD = 100_000
 
 
 @dataclass(frozen=True)
@@ -20,27 +23,44 @@ class Binning:
 
     @classmethod
     def fit(
-        cls, x: np.ndarray, y: np.ndarray, classes: int, nominal: Collection[int], bins: int | np.ndarray
+        cls,
+        x: np.ndarray,
+        y: np.ndarray,
+        classes: int,
+        nominal: Collection[int],
+        bins: int | np.ndarray,
+        threads: int | None = 1,
     ) -> "Binning":
         ranks = {j: _level_ranks(x[:, j], y, classes) for j in nominal}
-        columns = np.array(_ranked(x, ranks).T, float, order="C")
-        columns.sort()
-        edges = np.full((len(columns), MISSING), np.inf)
-        _place_edges(columns, np.full(len(columns), bins), edges)
+        edges, sizes = np.full((x.shape[1], MISSING), np.inf), np.full(x.shape[1], bins)
+
+        def place(part: slice) -> None:
+            columns = _columns(x, ranks, part)
+            columns.sort()
+            _place_edges(columns, sizes[part], edges[part])
+
+        thread_map(place, _parts(x, threads), threads)
         return cls(edges, ranks)
 
     @cached_property
     def sizes(self) -> np.ndarray:
         return np.isfinite(self.edges).sum(axis=1) + 1
 
-    def apply(self, x: np.ndarray) -> np.ndarray:
-        bins = np.empty(x.shape, np.uint8)
-        x, steps = (
-            np.require(_ranked(x, self.ranks), np.float64, ["C", "W"]),
-            int(self.sizes.max() - 1).bit_length(),
-        )
-        _assign(x, self.edges.ravel(), steps, np.empty(x.shape[1], np.uint64), bins)
-        return bins
+    def apply(self, x: np.ndarray, threads: int | None = 1) -> np.ndarray:
+        bins = np.empty(x.shape[::-1], np.uint8)
+
+        def assign(part: slice) -> None:
+            columns, at = _columns(x, self.ranks, part), np.empty(ROWS_AT_ONCE, np.uint64)
+            _assign(columns, self.edges[part], self.sizes[part], at, bins[part])
+
+        thread_map(assign, _parts(x, threads), threads)
+        return np.ascontiguousarray(bins.T)
+
+
+def _parts(x: np.ndarray, threads: int | None) -> list[slice]:
+    """The columns in a run for each thread that they can keep busy."""
+    step = -(-x.shape[1] // min(thread_count(threads), 1 + x.size // CELLS_PER_THREAD))
+    return [slice(start, start + step) for start in range(0, x.shape[1], step)]
 
 
 def _level_ranks(column: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:
@@ -61,12 +81,14 @@ def _level_ranks(column: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:
     return np.argsort(np.argsort((centred @ axis).round(10), kind="stable")).astype(float)
 
 
-def _ranked(x: np.ndarray, ranks: dict[int, np.ndarray]) -> np.ndarray:
-    x = x.astype(float) if ranks else x
-    for j, rank in ranks.items():
-        seen = ~np.isnan(x[:, j])
-        x[seen, j] = rank.take(x[seen, j].astype(np.int64), mode="clip")
-    return x
+def _columns(x: np.ndarray, ranks: dict[int, np.ndarray], part: slice) -> np.ndarray:
+    """A copy of these columns, one to a row, with ranks in place of levels."""
+    columns = np.array(x.T[part], float, order="C")
+    for j, column in enumerate(columns, part.start):
+        if j in ranks:
+            seen = ~np.isnan(column)
+            column[seen] = ranks[j].take(column[seen].astype(np.int64), mode="clip")
+    return columns
 
 
 @kernel
@@ -86,15 +108,22 @@ def _place_edges(columns: np.ndarray, sizes: np.ndarray, edges: np.ndarray) -> N
 
 
 @kernel
-def _assign(x: np.ndarray, edges: np.ndarray, steps: int, at: np.ndarray, bins: np.ndarray) -> None:
-    """A binary search in all of a row's columns at once, so that their steps overlap."""
-    width = np.uint64(x.shape[1])
-    for i in range(x.shape[0]):
-        for j in range(width):
-            at[j] = j * np.uint64(MISSING)
-        for step in range(steps):
-            jump = np.uint64(1 << (steps - 1 - step))
-            for j in range(width):
-                at[j] += jump * np.uint64(edges[at[j] + jump - np.uint64(1)] < x[i, j])
-        for j in range(width):
-            bins[i, j] = at[j] - j * np.uint64(MISSING) if x[i, j] == x[i, j] else np.uint64(MISSING)
+def _assign(
+    columns: np.ndarray, edges: np.ndarray, sizes: np.ndarray, at: np.ndarray, bins: np.ndarray
+) -> None:
+    """A binary search for several rows at once, so that their steps overlap."""
+    for j in range(len(columns)):
+        limits, span = edges[j], np.uint64(1)
+        while np.int64(span) < sizes[j]:
+            span += span
+        for start in range(0, columns.shape[1], len(at)):
+            values, found = columns[j, start : start + len(at)], bins[j, start : start + len(at)]
+            count, jump = np.uint64(len(values)), span >> np.uint64(1)
+            for i in range(count):
+                at[i] = 0
+            while jump:
+                for i in range(count):
+                    at[i] += jump * np.uint64(limits[at[i] + jump - np.uint64(1)] < values[i])
+                jump >>= np.uint64(1)
+            for i in range(count):
+                found[i] = at[i] if values[i] == values[i] else np.uint64(MISSING)

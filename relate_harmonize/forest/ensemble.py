@@ -95,8 +95,8 @@ class Forest:
         array([0, 1])
         """
         y = np.array(y, float)
-        binning = Binning.fit(x, y, classes, nominal, bins)
-        binned, sizes = binning.apply(x), binning.sizes
+        binning = Binning.fit(x, y, classes, nominal, bins, threads)
+        binned, sizes = binning.apply(x, threads), binning.sizes
         rows, width = x.shape
         cluster = np.arange(rows) if clusters is None else np.array(clusters, np.int64)
         n_clusters = int(cluster.max()) + 1
@@ -136,7 +136,7 @@ class Forest:
         With `unseen`, each row's training cluster, a row is predicted out of bag: only by the trees that
         did not draw its cluster, and as NaN if all did. Every tree predicts a cluster that `fit` did not have.
         """
-        bins, every = self.binning.apply(x), np.arange(len(x))
+        bins, every = self.binning.apply(x, threads), np.arange(len(x))
         stranger = unseen is None or (unseen < 0) | (unseen >= len(self.trees[0].in_bag))
 
         def add_up(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray]:

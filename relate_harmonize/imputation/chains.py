@@ -41,7 +41,7 @@ def _forest_donor(block: Block, j: int, effort: Effort) -> Iterable[tuple[np.nda
     known, rows, used = block.known_rows(j), np.flatnonzero(block.gaps[j]), candidates(block, j)
     seed = int(effort.rng.integers(2**62))
     forest, x = plain_forest(block, j, used, known, trees=effort.trial_trees, seed=seed)
-    yield rows, forest.y[forest.neighbours(x[rows], effort.rng)]
+    yield rows, forest.y[forest.neighbours(x, effort.rng)]
 
 
 def _matched_donor(block: Block, j: int, effort: Effort) -> Iterable[tuple[np.ndarray, np.ndarray]]:

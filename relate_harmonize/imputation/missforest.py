@@ -24,17 +24,24 @@ STRONG = 0.85
 def plain_forest(
     block: Block, j: int, used: Sequence[int], known: np.ndarray, **options: Any
 ) -> tuple[Forest, np.ndarray]:
-    """A forest of column j on the `used` columns as they stand, and those columns as rows by predictors."""
-    x = block.values[list(used)].T if len(used) else np.zeros((len(block.study), 1))
+    """A forest of column j on the `used` columns as they stand, and those columns in the rows of its gaps."""
+
+    def predictors(rows: np.ndarray) -> np.ndarray:
+        x = np.zeros((len(used) or 1, len(rows)))
+        for column, k in zip(x, used, strict=False):
+            block.values[k].take(rows, out=column, mode="clip")
+        return x.T
+
     variable = block.columns[j].variable
     nominal = [k for k, other in enumerate(used) if block.columns[other].is_nominal]
     classes = len(variable.levels) * variable.is_category
     # Fine split points cost time, and only tell on a predictor that nearly determines the outcome.
     strong = block.associations[j, list(used)] > STRONG if len(used) else False
     options["bins"] = np.where(strong, 255, 63)
-    return Forest.fit(
-        x.T.take(known, axis=1).T, block.values[j, known], classes=classes, nominal=nominal, **options
-    ), x
+    forest = Forest.fit(
+        predictors(known), block.values[j, known], classes=classes, nominal=nominal, **options
+    )
+    return forest, predictors(np.flatnonzero(block.gaps[j]))
 
 
 def published(block: Block, settings: Settings, threads: int | None, advance: Advance) -> list[Fill]:
@@ -64,7 +71,7 @@ def published(block: Block, settings: Settings, threads: int | None, advance: Ad
                 threads=threads,
                 advance=lambda _: advance(0),
             )
-            predicted = forest.predict(x[block.gaps[j]], threads=threads)
+            predicted = forest.predict(x, threads=threads)
             values[j, block.gaps[j]] = predicted.argmax(axis=1) if is_category[j] else predicted
             advance()
         moved = np.nan_to_num(values - before)
