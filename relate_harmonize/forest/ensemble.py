@@ -34,7 +34,8 @@ class Tree(NamedTuple):
         """The leaf of each binned row; 0 for any that is not among `rows`."""
         leaf = np.zeros(len(bins), np.uint32)
         waiting = np.arange(len(bins), dtype=np.uint32) if rows is None else rows.astype(np.uint32)
-        growing.descend(bins, waiting, self.nodes, self.values, self.key, leaf)
+        stack = np.empty((len(self.nodes), 3), np.uint32)
+        growing.descend(bins, waiting, self.nodes, self.values, self.key, stack, leaf)
         return leaf
 
 

@@ -43,15 +43,23 @@ def _as_float(whole: np.uint64) -> np.float64:
 
 
 @kernel
-def _side(value: int, threshold: int, left_share: float, key: np.uint64, row: int, node: int) -> np.uint64:
-    """0 for left and 1 for right, read from a sign bit: a comparison would compile to a branch.
+def _partition(
+    column: np.ndarray, rows: np.ndarray, threshold: int, left_share: float, key: np.uint64, node: int
+) -> np.uint64:
+    """Put first the rows that go left, and return how many they are.
 
     A missing value follows a random observed row of its node, so that absence tells nothing.
     """
-    margin = threshold - np.int64(value)
-    if value == MISSING:
-        margin = np.int64((left_share - _uniform(key, (np.int64(row + 1) << 32) + node)) * 2.0**53) - 1
-    return u64(margin) >> u64(63)
+    kept = u64(0)
+    for i in range(u64(len(rows))):
+        row = rows[i]
+        margin = np.int64(column[row]) - threshold - 1
+        if column[row] == MISSING:
+            margin = np.int64((_uniform(key, (np.int64(row + 1) << 32) + node) - left_share) * 2.0**53)
+        rows[i], rows[kept] = rows[kept], row
+        # The sign bit, since a comparison would compile to a branch.
+        kept += u64(margin) >> u64(63)
+    return kept
 
 
 @kernel
@@ -270,21 +278,12 @@ def grow(
             tried[cells[best] >> 8],
             np.int64((cells[best] & 255) + (cells[best + 1] & 255) - 1) >> 1,
         )
-        share, kept, moved_sum = left_weight[best] / whole_weight[best], start, total - left[best]
-        if whole[best] == total and not classes:
-            # With no missing value to send either way, the histogram has told each side's sum.
-            column = bins[:, feature]
-            for i in range(start, stop):
-                row = members[i]
-                members[i], members[kept] = members[kept], row
-                kept += u64(np.int64(column[row]) - threshold - 1) >> u64(63)
-        else:
+        share, moved_sum = left_weight[best] / whole_weight[best], total - left[best]
+        kept = start + _partition(bins[:, feature], rows, threshold, share, key, node)
+        if classes or whole[best] != total:  # The histogram does not tell where missing values went.
             moved_sum = 0
-            for i in range(start, stop):
-                row = members[i]
-                right = _side(bins[row, feature], threshold, share, key, row, node)
-                members[i], members[kept] = members[kept], row
-                kept, moved_sum = kept + ONE - right, moved_sum + item[row] * np.int64(right)
+            for row in members[kept:stop]:
+                moved_sum += item[row]
         nodes[node, CHILD], nodes[node, FEATURE], nodes[node, THRESHOLD] = count, feature, threshold
         values[node, LEFT_SHARE] = share
         nodes[count, START], nodes[count, STOP] = start, kept
@@ -302,24 +301,26 @@ def descend(
     nodes: np.ndarray,
     values: np.ndarray,
     key: np.uint64,
+    stack: np.ndarray,
     leaf: np.ndarray,
 ) -> None:
-    """Move `leaf[rows]` from the root to each row's leaf, using up `rows`.
-
-    All rows take one step at a time, so that their memory reads overlap.
-    """
-    active = len(rows) if nodes[0, CHILD] else 0
-    while active:
-        remaining = u64(0)
-        for i in range(active):
-            row = rows[i]
-            node = leaf[row]
-            value, threshold = bins[row, nodes[node, FEATURE]], np.int64(nodes[node, THRESHOLD])
-            right = _side(value, threshold, values[node, LEFT_SHARE], key, row, np.int64(node))
-            child = u64(nodes[node, CHILD]) + right
-            leaf[row], rows[remaining] = child, row
-            remaining += u64(nodes[child, CHILD] != 0)
-        active = int(np.int64(remaining))
+    """Set `leaf[rows]`, shuffling `rows`. `stack` has a row for each node that may wait, with its rows' span."""
+    stack[0, 0], stack[0, 1], stack[0, 2], waiting = 0, 0, len(rows), ONE
+    while waiting:
+        waiting -= ONE
+        node, start, stop = stack[waiting, 0], u64(stack[waiting, 1]), u64(stack[waiting, 2])
+        child = nodes[node, CHILD]
+        if not child:
+            for i in range(start, stop):
+                leaf[rows[i]] = node
+            continue
+        column, threshold = bins[:, nodes[node, FEATURE]], np.int64(nodes[node, THRESHOLD])
+        share = values[node, LEFT_SHARE]
+        kept = start + _partition(column, rows[start:stop], threshold, share, key, np.int64(node))
+        stack[waiting, 0], stack[waiting, 1], stack[waiting, 2] = child + 1, kept, stop
+        waiting += u64(kept < stop)
+        stack[waiting, 0], stack[waiting, 1], stack[waiting, 2] = child, start, kept
+        waiting += u64(start < kept)
 
 
 @kernel
