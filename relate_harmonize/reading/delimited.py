@@ -166,14 +166,13 @@ def _agreement(rows: list[list[str]]) -> float:
 
 def _plain_numbers(dialect: Dialect, numbers: Collection[str], mark: str | None) -> dict[str, str]:
     """Those of `numbers` whose first rows polars can parse, each with the one mark that it has for a gap."""
-    body, plain = dialect.sample[dialect.layout.skip :], {}
-    for name, k in dialect.layout.positions(list(numbers)).items():
-        cells = pl.Series([row[k] for row in body if k < len(row) and row[k]], dtype=pl.String)
-        cells = cells.str.replace(",", ".") if mark == "," else cells
-        words = set(cells.filter(cells.cast(pl.Float64, strict=False).is_null())) or {NO_NUMBER[0]}
-        if len(words) == 1 and (word := words.pop()) in NO_NUMBER:
-            plain[name] = word
-    return plain
+    body, places = dialect.sample[dialect.layout.skip :], dialect.layout.positions(list(numbers))
+    seen = {name: {row[k] for row in body if k < len(row)} for name, k in places.items()}
+    cells = pl.Series(list(set().union(*seen.values()) - {""}), dtype=pl.String)
+    pointed = cells.str.replace(",", ".") if mark == "," else cells
+    words = set(cells.filter(pointed.cast(pl.Float64, strict=False).is_null()))
+    gaps = {name: sorted(own & words) or NO_NUMBER[:1] for name, own in seen.items()}
+    return {name: own[0] for name, own in gaps.items() if len(own) == 1 and own[0] in NO_NUMBER}
 
 
 def _parsed(

@@ -34,9 +34,9 @@ def parse(text: str, separator: str, strict: bool = False) -> Iterator[list[str]
 def regular_rows(data: bytes, separator: str, layout: Layout) -> Rows | None:
     """The rows, or None if polars would misread one."""
     everything, offset = np.frombuffer(data, np.uint8), 0
-    starts, counts = [], []
+    starts, counts, masks = [], [], np.empty((2, BLOCK), bool)
     while offset < len(data):
-        found = _block_rows(everything[offset : offset + BLOCK], ord(separator))
+        found = _block_rows(data, offset, ord(separator), masks)
         if found is None:
             return None
         ends, separators = found
@@ -54,12 +54,23 @@ def regular_rows(data: bytes, separator: str, layout: Layout) -> Rows | None:
     return (start, filled) if (count[filled] == width - 1).all() else None
 
 
-def _block_rows(block: np.ndarray, separator: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """The end and the number of separators of each whole row in a block that starts on a row."""
-    is_end, is_separator, is_quote = block == LINE_FEED, block == separator, block == QUOTE
-    if not is_end[np.flatnonzero(block[:-1] == RETURN) + 1].all():
-        return None
-    if is_quote.any():
+def _block_rows(
+    data: bytes, offset: int, separator: int, masks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The end and the number of separators of each whole row in a block that starts on a row.
+
+    `masks` is scratch space: fresh memory for each block would cost more than the comparisons.
+    """
+    block, span = np.frombuffer(data, np.uint8)[offset : offset + BLOCK], (offset, offset + BLOCK)
+    is_end, is_separator = masks[:, : len(block)]
+    if data.find(RETURN, *span) >= 0:
+        returns = np.flatnonzero(np.equal(block, RETURN, out=is_end)[:-1])
+        if (block[returns + 1] != LINE_FEED).any():
+            return None
+    np.equal(block, LINE_FEED, out=is_end)
+    np.equal(block, separator, out=is_separator)
+    if data.find(QUOTE, *span) >= 0:
+        is_quote = block == QUOTE
         quotes, is_edge = np.flatnonzero(is_quote[:-1]), is_end | is_separator | is_quote
         opening, after_closing = quotes[::2], quotes[1::2] + 1
         if not (is_edge[opening - 1] | (opening == 0)).all():
