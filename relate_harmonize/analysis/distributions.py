@@ -64,8 +64,8 @@ def compare_distributions(
     imputed : Imputed
     variables : list of str, optional
         By default all that were imputed, except rates, with the most imputed first.
-    m : int
-        The number of draws.
+    m : int, optional
+        The number of draws: by default 5, or 2 for a table of 50,000 cells or more.
 
     Examples
     --------
