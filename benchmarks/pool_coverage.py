@@ -19,9 +19,11 @@ from .common import PUBLIC_DATA, print_table, run_r
 
 TRUTH = np.array([0.5, 0.8, 0.3])
 TERMS = ["x", "z", "w"]
-DESIGNS = ("non-linear", "binary confounder", "repeated visits", "squared confounder")
+DESIGNS = ("non-linear", "binary confounder", "repeated visits", "squared confounder", "skewed", "zero-heavy")
 DRAWS = 20
 MICE_DRAWS = 10
+# Designs that record z on another scale: the model's term, and the same as a function.
+TERM_OF = {"skewed": ("log(z)", np.log), "zero-heavy": ("(z > 0)", np.sign)}
 COLUMNS = ["estimate", "ci_low", "ci_high"]
 
 
@@ -43,10 +45,13 @@ def harder(design, seed):
     z = {
         "non-linear": 0.7 * w**2 + np.sin(2 * w) + noise(),
         "binary confounder": 1.0 * (rng.random(900) < expit(w - 0.5)),
-    }.get(design, 0.5 * w + noise())
+    }.get("binary confounder" if design == "zero-heavy" else design, 0.5 * w + noise())
     w = z**2 if design == "squared confounder" else w
     x = 0.6 * z + noise()
     table = pd.DataFrame({"cohort": cohort, "y": np.c_[x, z, w] @ TRUTH + noise(), "x": x, "z": z, "w": w})
+    if design in TERM_OF:
+        table["z"] = np.exp(z) if design == "skewed" else z * np.exp(0.3 * w + 0.7 * noise())
+        table.attrs["term"] = TERM_OF[design]
     table = table.assign(z=table.z.mask(cohort > 3)).drop(columns=["w"] * (design == "squared confounder"))
     return (
         table.assign(person=person, months=np.arange(900) % 3 * 12.0)
@@ -55,12 +60,16 @@ def harder(design, seed):
     )
 
 
+def term_of(table):
+    return table.attrs.get("term", ("z", np.asarray))
+
+
 def ours(table, seed):
     cohorts = rh.Cohorts.from_frame(
         table, study="cohort", participant="person" if "person" in table else None
     )
     imputed = rh.impute(cohorts, seed=seed, threads=1, progress=False)
-    formula = "y ~ x + z + w" if "w" in table else "y ~ x + z + I(z**2)"
+    formula = f"y ~ x + I(1 * {term_of(table)[0]}) + {'w' if 'w' in table else 'I(z**2)'}"
     return rh.pool(imputed, formula, DRAWS, threads=1, progress=False).table[1:, COLUMNS].to_numpy()
 
 
@@ -69,7 +78,9 @@ def pooled(table, draws_of_z):
     studies = pd.get_dummies(table.cohort, dtype=float).to_numpy()
     options = {"cov_type": "cluster", "cov_kwds": {"groups": table.person}} if "person" in table else {}
     fits = [
-        sm.OLS(table.y.to_numpy(), np.c_[table.x, z, table.get("w", z**2), studies]).fit(**options)
+        sm.OLS(table.y.to_numpy(), np.c_[table.x, term_of(table)[1](z), table.get("w", z**2), studies]).fit(
+            **options
+        )
         for z in draws_of_z
     ]
     df = table.person.nunique() - 1 if options else fits[0].df_resid

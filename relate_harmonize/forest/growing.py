@@ -263,7 +263,7 @@ def grow(
                 excess = _as_float(u64(left[i]) >> u64(bits)) * in_all
                 excess -= on_left * _as_float(u64(whole[i]) >> u64(bits))
                 spread[i], left_weight[i], whole_weight[i] = excess * excess, on_left, in_all
-        best = 0
+        best: Any = 0
         for i in range(candidates):
             on_left, on_right = left_weight[i], whole_weight[i] - left_weight[i]
             gain = spread[i] / (on_left * on_right * whole_weight[i])

@@ -1,6 +1,7 @@
 """A model's inputs: this visit's predictors, and each person's means and rates of change in them."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -11,22 +12,27 @@ from .sample import FOLDS, Sample
 
 WITH_HISTORY = 16
 WITH_CURVES = 20
+WITH_TRENDS = 12
 MOST_ENCODED_CLASSES = 8
 LEVEL_PRIOR_ROWS = 3
 
 
 @dataclass(frozen=True)
 class Features:
-    """`inputs` and `history` are positions among the block's inputs and among those; `curved` among the result."""
+    """`inputs` are positions among the block's inputs; the other arrays are positions among those.
+
+    `trends` are pairs to multiply: months, and a trait or a category by which change over time may differ.
+    """
 
     inputs: np.ndarray
     history: np.ndarray
     curved: np.ndarray
+    trends: np.ndarray
     gaussian: Gaussian
     damping: float
 
     @classmethod
-    def of(cls, block: Block, predictors: tuple[int, ...]) -> "Features":
+    def of(cls, block: Block, predictors: tuple[int, ...], with_trends: bool) -> "Features":
         owners = [block.columns[j] for j in predictors for _ in block.inputs_of[j]]
         inputs = np.array([at for j in predictors for at in block.inputs_of[j]], np.int64)
         repeats = ~block.is_first_visit[1:]
@@ -34,7 +40,10 @@ class Features:
         history = np.array(changing[:WITH_HISTORY], np.int64)
         curved = [k for k, column in enumerate(owners) if not column.is_nominal][:WITH_CURVES]
         damping = typical_interval(block.person, block.months) ** 2
-        return cls(inputs, history, np.array(curved, np.int64), Gaussian.of(block, inputs), damping)
+        clock = [k for k, column in enumerate(owners) if column.name == "months" and with_trends and changing]
+        traits = [k for k, column in enumerate(owners) if column.per_person or column.variable.is_category]
+        trends = np.array(list(product(clock, traits[:WITH_TRENDS])), np.int64).reshape(-1, 2)
+        return cls(inputs, history, np.array(curved, np.int64), trends, Gaussian.of(block, inputs), damping)
 
     def __call__(self, block: Block, rows: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
         """For rows that hold whole people. `hidden` inputs are treated as if they had not been collected."""
@@ -46,7 +55,7 @@ class Features:
         if len(self.history):
             starts = np.append(np.flatnonzero(run_starts(block.person[rows])), len(rows))
             kernels.add_history(x, self.history, len(self.inputs), starts, block.months[rows], self.damping)
-        return x
+        return np.hstack([x, x[:, self.trends[:, 0]] * x[:, self.trends[:, 1]]]) if len(self.trends) else x
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The study-aware model of one variable: from a block's rows to best guesses or a draw."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from .block import Block, Column, run_numbers, run_starts
 from .categories import CategoryModel
 from .features import Doubt, Features, LevelMeans
 from .numbers import NumberModel
+from .piles import Pile
 from .planning import Task
 from .sample import Sample, choose_donors
 
@@ -55,6 +57,7 @@ class Model:
     core: NumberModel | CategoryModel
     donors: np.ndarray
     doubt: Doubt | None
+    pile: Pile | None
 
     @classmethod
     def fit(
@@ -70,19 +73,24 @@ class Model:
                 outcome = (y[:, None] == np.unique(y)).astype(float) if as_class else y[:, None]
                 count = len(block.columns[j].variable.levels)
                 levels.append(LevelMeans.fit(j, block.values[j, rows], count, outcome, sample))
-        inputs = Inputs(Features.of(block, task.predictors), tuple(levels))
+        trends = drawing and effort.final and not block.columns[task.target].per_person
+        inputs = Inputs(Features.of(block, task.predictors, trends), tuple(levels))
         x = inputs(block, rows, sample)
         doubt = Doubt.of(block, task.target, inputs.features.inputs) if drawing and not as_class else None
         if drawing:
             chosen, sample = sample.resampled(effort.rng)
             rows, x, y = rows[chosen], x[chosen], y[chosen]
             sample = replace(sample, doubt=doubt(block, rows)) if doubt else sample
-        core, predicted = (CategoryModel if as_class else NumberModel).fit(
-            x, y, inputs.features.curved, sample, effort
-        )
+        curved = inputs.features.curved
+        pile = Pile.fit(x, y, curved, sample, effort) if drawing and not as_class else None
+        if pile:
+            rest = np.flatnonzero(y != pile.value)
+            rows, x, y, sample = rows[rest], x[rest], y[rest], sample.take(rest)
+        core, predicted = (CategoryModel if as_class else NumberModel).fit(x, y, curved, sample, effort)
         if drawing:
-            core = core.drawn(np.array(task.receivers) * block.study_effects, effort.rng)
-        return cls(task.target, inputs, core, donors, doubt), HeldOut(rows, sample, predicted)
+            receivers = np.array(task.receivers) * block.study_effects
+            core, pile = core.drawn(receivers, effort.rng), pile and pile.drawn(receivers, effort.rng)
+        return cls(task.target, inputs, core, donors, doubt, pile), HeldOut(rows, sample, predicted)
 
     def for_new_people(self) -> "Model":
         return replace(self, donors=self.donors[:0])
@@ -108,7 +116,8 @@ class Model:
                 fills.append(self.core.with_history(self.core.predict(x, sample), y, at, sample))
             else:
                 sample = replace(sample, doubt=self.doubt(block, part)) if self.doubt else sample
-                fills.append(self.core.draw(x, y, at, sample, rng))
+                draw = partial(self.pile.draw, self.core) if self.pile else self.core.draw
+                fills.append(draw(x, y, at, sample, rng))
         values = column.domain.snap(np.concatenate(fills))
         return values[run_numbers(block.person[gaps])] if column.per_person else values
 

@@ -13,6 +13,7 @@ from .linear import Bends, Linear
 from .neighbours import Neighbours
 from .noise import Noise
 from .sample import Sample
+from .scales import Scale, scaled_regression
 
 SMALL_TABLE = 1500
 USUAL_WEIGHTS = np.array([0.15, 0.5])
@@ -88,13 +89,15 @@ class NumberModel:
     noise: Noise
     persistence: Persistence
     neighbours: Neighbours | None
+    scale: Scale
 
     @classmethod
     def fit(
         cls, x: np.ndarray, y: np.ndarray, curved: np.ndarray, sample: Sample, effort: Effort
     ) -> tuple["NumberModel", np.ndarray]:
         """The model, and its held-out predictions before any use of a person's own values."""
-        linear, held_out = Linear.fit(x, y[:, None], curved, sample)
+        scale, linear, held_out = scaled_regression(x, y, curved, sample)
+        y = scale(y)
         calibration = Calibration.fit(y, held_out[:, 0], sample)
         calibrated = calibration(held_out[:, 0], sample.study)
         link = Link.fit(calibrated, y, sample)
@@ -109,7 +112,7 @@ class NumberModel:
             neighbours = Neighbours(common, y - calibrated + held_out[:, 0], standard, sample, effort)
             standard = noise.scores(standard, predicted)
         persistence = Persistence.fit(standard, sample)
-        return cls(linear, calibration, link, correction, noise, persistence, neighbours), predicted
+        return cls(linear, calibration, link, correction, noise, persistence, neighbours, scale), predicted
 
     def drawn(self, receivers: np.ndarray, rng: np.random.Generator) -> "NumberModel":
         return replace(self, calibration=self.calibration.drawn(receivers, rng))
@@ -143,8 +146,8 @@ class NumberModel:
         assert self.neighbours
         predicted = self.predict(x, sample)
         spread = self.noise.spread(predicted) * sample.doubt
-        standard = (y - predicted) / spread
-        unknown = np.bincount(sample.person, ~np.isnan(y))[sample.person[wanted]] == 0
+        standard = (self.scale(y) - predicted) / spread
+        unknown = np.bincount(sample.person, ~np.isnan(standard))[sample.person[wanted]] == 0
         opening = unknown & run_starts(sample.person[wanted])
         opening &= self.neighbours.matter_for(opening.sum())
         first, later = wanted[opening], wanted[~opening]
@@ -154,4 +157,4 @@ class NumberModel:
         if len(later):
             scores = self.persistence.expected(self.noise.scores(standard, predicted), later, sample, rng)
             standard[later] = self.noise.residuals(scores, predicted[later])
-        return (predicted + spread * standard)[wanted]
+        return self.scale.undone((predicted + spread * standard)[wanted])

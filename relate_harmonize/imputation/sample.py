@@ -35,8 +35,8 @@ class Sample:
         return np.append(np.flatnonzero(run_starts(self.person)), len(self.person))
 
     def take(self, rows: np.ndarray) -> "Sample":
-        person = run_numbers(self.person[rows])
-        return Sample(self.study[rows], person, self.donor[rows], self.months[rows], self.inflation)
+        person, doubt = run_numbers(self.person[rows]), np.broadcast_to(self.doubt, len(self.person))[rows]
+        return Sample(self.study[rows], person, self.donor[rows], self.months[rows], self.inflation, doubt)
 
     def resampled(self, rng: np.random.Generator) -> tuple[np.ndarray, "Sample"]:
         """A bootstrap of people within each study, and its rows."""

@@ -104,3 +104,43 @@ def test_draws_of_a_table_large_enough_for_threaded_blas_do_not_depend_on_thread
         rh.impute(cohorts, targets=["t4", "t5"], trees=5, threads=n).draws(3, threads=n) for n in (1, 2)
     )
     assert all(a.equals(b) for a, b in zip(one, two, strict=True))
+
+
+def slopes(y, *terms):
+    return np.linalg.lstsq(np.column_stack([np.ones(len(y)), *terms]), y)[0][1:]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_pile_at_one_end_keeps_its_share_and_its_effect(sign):
+    rng = np.random.default_rng(0)
+    x, habit, amount, noise = rng.normal(size=(4, 3000))
+    packs = sign * np.where(x + habit > 0, np.exp(2 + 0.4 * x + 0.5 * amount), 0)
+    draws = drawn(np.arange(3000) >= 1500, ["packs"], x=x, packs=packs, y=x + (packs != 0) + noise)
+    assert np.mean([(d["packs"] == 0).mean() for d in draws]) == pytest.approx(0.5, abs=0.05)
+    assert np.mean([slopes(d["y"], d["x"], d["packs"] != 0)[1] for d in draws]) == pytest.approx(1, abs=0.2)
+
+
+def test_a_skewed_marker_keeps_its_spread_and_its_slope_in_logs():
+    x, own, noise = np.random.default_rng(0).normal(size=(3, 3000))
+    logs = 0.6 * x + own
+    draws = drawn(np.arange(3000) >= 1500, ["crp"], x=x, crp=np.exp(logs), y=x + 0.5 * logs + noise)
+    assert np.mean([d["crp"].log().std() for d in draws]) == pytest.approx(logs.std(), rel=0.08)
+    assert np.mean([slopes(d["y"], d["x"], d["crp"].log())[1] for d in draws]) == pytest.approx(0.5, abs=0.08)
+
+
+def test_a_skewed_sum_is_not_blurred_by_logs():
+    a, b = np.exp(np.random.default_rng(0).normal(size=(2, 1000)))
+    for draw in drawn(np.arange(1000) >= 500, ["total"], a=a, b=b, total=a + b):
+        assert (draw["total"] - draw["a"] - draw["b"]).abs().median() < 0.01
+
+
+def test_groups_keep_their_difference_in_decline():
+    rng = np.random.default_rng(0)
+    person, years = np.repeat(np.arange(1200), 4), np.tile(np.arange(4.0), 1200)
+    carrier = person % 2
+    score = rng.normal(size=1200)[person] - 0.3 * carrier * years + rng.normal(0, 0.5, 4800)
+    columns = {"participant": person, "months": 12 * years, "carrier": carrier, "score": score}
+    draws = drawn(person >= 600, ["score"], m=20, **columns)
+    found = [slopes(d["score"], d["months"], d["carrier"], d["months"] / 12 * d["carrier"])[2] for d in draws]
+    in_donors = slopes(score[:2400], years[:2400], carrier[:2400], (years * carrier)[:2400])[2]
+    assert np.mean(found) == pytest.approx(in_donors, abs=0.05)
