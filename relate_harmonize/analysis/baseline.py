@@ -244,6 +244,12 @@ def _notes(cohorts: Cohorts, names: list[str], rows: np.ndarray, ungrouped: int,
         "SMD is the largest standardized difference between two groups. "
         f"A dash marks fewer than {FEWEST} values, which are neither shown nor tested."
     )
+    if len(rows) < cohorts.frame.height and not {"months", "date"} & set(cohorts.keys):
+        yield (
+            f"With no dates, visits are taken in the order {listing(cohorts.visits, 5)}."
+            if cohorts.visits
+            else "The table has no time, so a random row of each participant stands for their first visit."
+        )
     if ungrouped:
         yield f"{ungrouped:,} participants with no {by} at their first visit count in the total only."
     if censored := [name for name in names if cohorts.status[name].gather(rows).is_in(CENSORED).any()]:

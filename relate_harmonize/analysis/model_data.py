@@ -20,6 +20,11 @@ PERSON, STUDY = "person ", "study "
 """Names for the row's person and study numbers. No variable can have them."""
 
 MOST_LEVELS = 200
+NO_EVENT = re.compile(
+    r"(n|no|none|false|neg|negative|absent|never|normal|healthy|controls?|ctrl|cn|hc|alive|survived|unaffected)$"
+    r"|(no|non|not|without)[ _-]",
+    re.IGNORECASE,
+)
 
 
 def shifted(
@@ -79,6 +84,8 @@ def model_rows(
 def designs(cohorts: Cohorts, formula: Formula, tables: Sequence[pl.DataFrame]) -> Iterator[Design]:
     """One design per table, all with the same levels, knots and centres, so that their estimates can be pooled."""
     levels = {name: found for name in formula.names if (found := levels_in(cohorts, name, tables))}
+    if formula.has_plain_outcome and formula.outcome[0] in levels:
+        levels[formula.outcome[0]] = event_last(levels[formula.outcome[0]])
     for name in formula.as_categories:
         _distinct(name, tables)
     try:
@@ -129,6 +136,11 @@ def levels_in(cohorts: Cohorts, name: str, tables: Sequence[pl.DataFrame]) -> li
     found = _distinct(name, tables)
     declared = cohorts.studies if name == "study" else variable.levels if variable else ()
     return [level for level in declared or sorted(found) if level in found]
+
+
+def event_last(levels: list[Any]) -> list[Any]:
+    """An outcome's levels. In their own order, the odds of `case` against `control` would come out upside down."""
+    return sorted(levels, key=lambda level: not NO_EVENT.match(str(level)))
 
 
 def _distinct(name: str, tables: Sequence[pl.DataFrame]) -> set[Any]:

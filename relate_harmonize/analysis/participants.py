@@ -15,7 +15,8 @@ MOST_LEVELS = 20
 
 def first_rows(cohorts: Cohorts, eligible: np.ndarray | None = None) -> np.ndarray:
     """The row number of each participant's first eligible visit, in the order of `person_index`."""
-    order = cohorts.order if eligible is None else cohorts.order[eligible[cohorts.order]]
+    order = cohorts.in_time(np.random.default_rng(0))
+    order = order if eligible is None else order[eligible[order]]
     return order[np.unique(cohorts.person_index[order], return_index=True)[1]]
 
 

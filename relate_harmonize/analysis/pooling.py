@@ -13,7 +13,7 @@ from ..support.display import Summarized, Summary
 from ..support.errors import HarmonizeError, listing, require_count, require_known
 from ..support.progress import Progress, tracking
 from ..support.threads import serial_blas
-from .model_data import PERSON, STUDY, designs, levels_in, model_rows, shifted
+from .model_data import PERSON, STUDY, designs, event_last, levels_in, model_rows, shifted
 from .model_fitting import MODELS, Design, fit
 from .model_formula import Formula
 from .model_notes import between_studies, cautions, description, left_out
@@ -146,7 +146,7 @@ def pool(
     ]
     if parsed.has_plain_outcome and (levels := levels_in(cohorts, parsed.outcome[0], tables)):
         measure = "odds are those" if binary else "outcome is the probability"
-        notes.insert(1, f"The {measure} of {parsed.outcome[0]} being {levels[-1]!r}.")
+        notes.insert(1, f"The {measure} of {parsed.outcome[0]} being {event_last(levels)[-1]!r}.")
     if not adjust and (by_person or model != "mixed"):
         notes += between_studies(matrices[0])
     settings = {"formula": formula, "m": len(tables), "model": model, "adjust": adjust, "where": where}

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from ..cohorts import GAPS, KEYS, Cohorts, Status, Variable, ancestors
-from ..cohorts.lists import natural_key
 from ..support.errors import HarmonizeError, require_known
 from ..support.progress import Advance
 
@@ -151,14 +150,7 @@ def _why_not(cohorts: Cohorts, variable: Variable) -> str | None:
 
 def _entry_first(cohorts: Cohorts, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The rows by person and time, and which of them belong to the person's entry."""
-    frame, order = cohorts.frame, cohorts.order
-    clocks = [frame[key].to_physical() for key in ("months", "date") if key in frame]
-    if "visit" in frame:
-        visits = sorted(frame["visit"].drop_nulls().unique(), key=natural_key)
-        clocks.append(frame["visit"].cast(pl.Enum(visits)).to_physical())
-    times = [clock.cast(pl.Float64).to_numpy()[order] for clock in clocks]
-    # `order` breaks ties by value, and a person's lowest value depends on their number of visits.
-    rows = order[np.lexsort([rng.random(len(order)), *times[::-1], cohorts.person_index[order]])]
+    frame, rows = cohorts.frame, cohorts.in_time(rng)
     person = cohorts.person_index[rows]
     at_entry = np.diff(person, prepend=-1) > 0
     if "months" in frame:

@@ -221,11 +221,15 @@ def one_spelling(text: pl.Series) -> pl.Series:
     return text.replace(changes) if changes else text
 
 
-def _refuse_genotypes(name: str, text: pl.Series) -> None:
+def genotypes(text: pl.Series) -> list[str]:
     """In AA, Aa and aa the case is the value, so they cannot be taken for spellings of one code."""
     codes = sorted(set(text.drop_nulls().unique().str.strip_chars()))
     doubled = [code for code in codes if re.fullmatch(r"([a-z])\1", code.casefold())]
-    if len({code.casefold() for code in doubled}) < len(doubled):
+    return doubled if len({code.casefold() for code in doubled}) < len(doubled) else []
+
+
+def _refuse_genotypes(name: str, text: pl.Series) -> None:
+    if doubled := genotypes(text):
         raise CellError(
             f"{name!r} has codes that differ only in case{{examples}}, and may be genotypes. "
             "Give each its own code in the data, such as the number of alleles.",

@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from ..support.errors import HarmonizeError
-from .cells import as_text, without_marks
+from .cells import as_text, genotypes, one_spelling, without_marks
 from .lists import natural_key
 from .rates import PERSON, Timeline
 from .status import observed_or_missing
@@ -34,6 +34,9 @@ def infer_variable(column: pl.Series, categorical: bool) -> tuple[Variable, pl.S
         text = as_text(column) if dtype == pl.Categorical else without_marks(as_text(column))
         if categorical or dtype == pl.Categorical or (numbers := _spelled_numbers(text)) is None:
             variable = _text_variable(text, categorical or dtype == pl.Categorical)
+            if variable.is_category and dtype == pl.String and not genotypes(text):
+                text = one_spelling(text)
+                variable = _text_variable(text, categorical=True)
             return variable, text.cast(variable.dtype)
         column = numbers
     values = column.cast(pl.Float64).drop_nulls()

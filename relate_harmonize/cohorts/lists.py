@@ -14,6 +14,12 @@ MISSING_MARKS += [f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz_"]
 NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 SEPARATORS = ";|\n\r"
 QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+EARLY_VISITS = (
+    re.compile(r"scr?(?![a-z])|scmri|(pre.?)?screen|recruit"),
+    re.compile(
+        r"(bl|pre)(?![a-z])|base|pre.?(test|op|treat)|enrol|entry|inclusion|init|admission|before|start"
+    ),
+)
 CURLY_QUOTES = str.maketrans("\u201c\u201d", '""')
 
 
@@ -114,3 +120,10 @@ def visit_key(text: str) -> str:
     """What two spellings of one visit share. Spreadsheets drop the zero of `01`."""
     key = code_key(text)
     return (key.lstrip("0") or "0") if key.isdigit() else key
+
+
+def visit_order(code: str) -> tuple[object, ...]:
+    """For visits with no date: screening, then baseline, then numbers, then other codes in natural order."""
+    key, number = code_key(code), to_number(code)
+    phase = next((k for k, words in enumerate(EARLY_VISITS) if words.match(key)), len(EARLY_VISITS))
+    return phase, float("inf") if number is None else number, natural_key(code)

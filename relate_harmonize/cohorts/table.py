@@ -14,7 +14,7 @@ from ..support.display import Summarized, Summary
 from ..support.errors import HarmonizeError, counted, require_known
 from .derived import holds
 from .formulas import evaluate
-from .lists import natural_key
+from .lists import natural_key, visit_order
 from .status import GAPS, Status
 from .variable import KEYS, Variable, kept_variables
 
@@ -107,6 +107,13 @@ class Cohorts(Summarized):
         return sorted(self.frame["study"].unique(), key=natural_key)
 
     @cached_property
+    def visits(self) -> list[str]:
+        """The visit codes, in the order that holds where there are no dates."""
+        return (
+            sorted(self.frame["visit"].drop_nulls().unique(), key=visit_order) if "visit" in self.keys else []
+        )
+
+    @cached_property
     def study_index(self) -> np.ndarray:
         """Each row's position in `studies`."""
         return self.frame["study"].cast(pl.Enum(self.studies)).to_physical().cast(pl.Int64).to_numpy()
@@ -116,9 +123,15 @@ class Cohorts(Summarized):
         """Row numbers by study, person and time: the same sequence of rows however they were shuffled."""
         keys = [key for key in ("study", "participant", "months", "date", "visit") if key in self.keys]
         distinct = "participant" in keys and not self.frame.select(keys).is_duplicated().any()
-        by = keys if distinct else [*keys, *self.variables]
+        by = [pl.col(key).cast(pl.Enum(self.visits)) if key == "visit" else pl.col(key) for key in keys]
+        by += [] if distinct else map(pl.col, self.variables)
         order = self.frame.select(pl.arg_sort_by(by, nulls_last=True, maintain_order=True))
         return order.to_series().cast(pl.Int64).to_numpy()
+
+    def in_time(self, rng: np.random.Generator) -> np.ndarray:
+        """`order`, but with a person's rows that share a time at random: by value, the first would be the lowest."""
+        time = self.frame.select(pl.struct(self.keys).gather(self.order).rle_id()).to_series().to_numpy()
+        return self.order[np.lexsort([rng.random(len(time)), time, self.person_index[self.order]])]
 
     @cached_property
     def person_index(self) -> np.ndarray:

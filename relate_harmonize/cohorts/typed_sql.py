@@ -227,6 +227,8 @@ class Translator:
                 return Term(LETTERS[result], template.format(*parts))
         if name in ("SUM", "AVG", "MEAN", "MIN", "MAX", "COUNT", "MEDIAN"):
             raise HarmonizeError(f"A formula sees one row, so it has no {name}. Use +, LEAST or GREATEST.")
+        if name == "LOG":
+            raise HarmonizeError("LOG has another base in each program. Write LN, LOG10 or LOG2.")
         names = dict.fromkeys([*(known for known, _ in FUNCTIONS), *ANY_KIND, "IF", "CONCAT"])
         require_known([name], names, "function")
         raise HarmonizeError(f"{name} does not take {count} argument(s). Check its commas and brackets.")

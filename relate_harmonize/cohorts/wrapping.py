@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from ..support.errors import HarmonizeError, as_list, require_known
-from .cells import Cells, as_text, conform, describe_fault
+from .cells import Cells, as_text, conform, describe_fault, one_spelling
 from .declaring import VARIABLE_COLUMNS, Row, as_row, declare
 from .derived import Derivation, full_order
 from .inference import infer_variable, with_structure
@@ -182,6 +182,13 @@ def _refuse_infinity(frame: pl.DataFrame) -> None:
 def _with_keys(
     frame: pl.DataFrame, study: str | None, participant: str | None, time: str | None
 ) -> pl.DataFrame:
+    def spelled(key: str) -> str | None:
+        return key if key in frame else next((c for c in frame.columns if c.strip().casefold() == key), None)
+
+    if not study and (found := spelled("study")) not in (participant, time):
+        study = found
+    if not participant and (found := spelled("participant")) not in (study, time):
+        participant = found
     time_key = "date" if time and frame[time].dtype in (pl.Date, pl.Datetime) else "months"
     sources = {"study": study, "participant": participant, time_key: time}
     renamed = {source: key for key, source in sources.items() if source}
@@ -200,6 +207,7 @@ def _with_keys(
     frame = frame.with_columns(
         as_text(frame[key]) for key in ("study", "participant", "visit") if key in frame
     )
+    frame = frame.with_columns(one_spelling(frame[key]) for key in ("study", "visit") if key in frame)
     for key in ("study", "participant"):
         if key in frame and frame[key].has_nulls():
             row = frame[key].is_null().arg_true()[0] + 1

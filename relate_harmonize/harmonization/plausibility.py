@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from ..cohorts.syntax import strictly
 from ..joining.loading import Loaded
@@ -13,6 +12,7 @@ from ..mapping.applying import Applied, apply_rule
 from ..mapping.findings import Log
 from ..mapping.rules import Rule
 from ..support.errors import HarmonizeError, counted
+from .missing_codes import report_missing_codes
 
 MIX_UPS = {
     2.2: "kilograms and pounds",
@@ -28,8 +28,6 @@ MIX_UPS = {
 # Real differences between studies blur the factor by about this much.
 BLUR = math.log(1.15)
 SAMPLE = 2000
-USUAL_LOW_CODES = (-1, -2, -3, -4, -7, -8, -9, -77, -88, -99, -999, -9999)
-USUAL_HIGH_CODES = (88, 98, 99, 888, 998, 999, 8888, 9998, 9999, 99999)
 
 
 @dataclass(frozen=True)
@@ -54,10 +52,11 @@ class Plausibility:
                     replace(rule, formula=strict), table.columns(rule), table.frame.height, applied.places
                 )
                 _report_unknown_conditions(values.count() - known.cells.values.count(), rule.log(table.log))
-        if not variable.is_number or variable.levels or rule.name == "months" or not values.count():
+        if not values.count() or rule.name == "months":
             return
-        if rule.source and not (rule.recode or rule.scale):
-            _check_extremes(values, table, rule)
+        report_missing_codes(table, applied)
+        if not variable.is_number or variable.levels:
+            return
         # The medians of counts and scores stand in small ratios by chance.
         if variable.type == "continuous" or variable.unit:
             sample = np.sort(values.drop_nulls().to_numpy()[:: max(1, values.count() // SAMPLE)])
@@ -100,19 +99,3 @@ def _compare(one: Quartiles, usual: Quartiles) -> None:
             f"such as {MIX_UPS[factor]}. Check both rules' unit."
         )
         one.rule.log(one.log).add("unit_mix_up", message, "warning", column="unit")
-
-
-def _check_extremes(values: pl.Series, table: Loaded, rule: Rule) -> None:
-    """A usual missing code, far from all the other values."""
-    for extreme, codes in ((values.min(), USUAL_LOW_CODES), (values.max(), USUAL_HIGH_CODES)):
-        if not isinstance(extreme, int | float) or extreme not in codes:
-            continue
-        numbers = values.drop_nulls().to_numpy()
-        rest = numbers[~np.isin(numbers, codes)]
-        if rest.size and (rest.min() > 0 if extreme < 0 else 2 * rest.max() < extreme):
-            count = int((values == extreme).sum())
-            message = (
-                f"In {table.describe(rule)}, {extreme:g} stands apart, in {counted(count, 'cell')}. "
-                "If it means missing, list it in the rule's missing codes."
-            )
-            rule.log(table.log).add("likely_missing_code", message, "warning", column="missing", count=count)

@@ -31,7 +31,7 @@ FAULTS = {
     "out_of_range": ("out_of_range", None, "List the missing codes, check the unit, or widen the range."),
     "not_whole": ("not_whole", None, "Round them in a formula, or make the variable continuous."),
     "not_finite": ("not_finite", "for which the formula has no finite result", "List the missing codes."),
-    "unreadable": ("unreadable", None, "List them as missing codes, recode them, or set date_format."),
+    "unreadable": ("unreadable", None, "List them as missing codes, or recode them."),
     "unreadable_input": ("unreadable", "that the formula cannot read", "List them as missing codes."),
 }
 
@@ -126,6 +126,7 @@ class Loaded:
         rule, count = applied.rule, int(where.sum())
         code, problem, fix = FAULTS[fault]
         problem = problem or describe_fault(fault, rule.variable)
+        fix += " Or set date_format." * (fault == "unreadable" and rule.variable.type == "date")
         places = where.arg_true() if applied.places is None else applied.places.filter(where)
         aside = self.options.set_aside or rule.sets_aside
         ending = "Set aside as invalid." if aside else fix

@@ -35,6 +35,8 @@ def number_people(tables: Sequence[Keyed], log: Log) -> pl.Series:
         table.person = matched["person"].cast(pl.Int64).to_numpy()
     if len(tables) > 1:
         _check_ids_meet(tables, people["participant"], log)
+    elif names == ["participant"]:
+        _check_spellings(tables[0], people["participant"], log)
     return people["participant"]
 
 
@@ -51,3 +53,12 @@ def _check_ids_meet(tables: Sequence[Keyed], ids: pl.Series, log: Log) -> None:
                 "taken for different people. If they are the same, use CAST(ID AS DOUBLE) or UPPER(ID)."
             )
             b.key_rules[ID].log(log).add("similar_ids", message, "warning", count=count, file=b.origin)
+
+
+def _check_spellings(table: Keyed, ids: pl.Series, log: Log) -> None:
+    if count := ids.len() - ids.str.to_lowercase().str.strip_suffix(".0").n_unique():
+        message = (
+            f"{table.origin} has {counted(count, 'id')} alike but for case or a closing .0, taken for different "
+            "people. If they are the same, use UPPER(ID) or CAST(ID AS DOUBLE)."
+        )
+        table.key_rules[ID].log(log).add("similar_ids", message, "warning", count=count, file=table.origin)

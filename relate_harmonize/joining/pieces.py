@@ -1,6 +1,5 @@
 """A table's rows, grouped by how they find their visit."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ..cohorts.cells import factorize
-from ..cohorts.lists import natural_key, to_number, visit_key
+from ..cohorts.lists import visit_key, visit_order
 from ..cohorts.syntax import Node
 from ..mapping.applying import Applied
 from ..mapping.findings import Log
@@ -43,7 +42,7 @@ class Piece:
 
 
 class VisitCodes:
-    """A study's visit codes in natural order, each in one spelling, with folded ones led to their target."""
+    """A study's visit codes in order, each in one spelling, with folded ones led to their target."""
 
     def __init__(self, tables: Sequence[Keyed], folds: Mapping[str, str]) -> None:
         columns = [table.keys["visit", None] for table in tables if ("visit", None) in table.keys]
@@ -57,7 +56,7 @@ class VisitCodes:
             spelling.setdefault(
                 visit_key(code), code.partition(".")[0] if visit_key(code).isdigit() else code
             )
-        self.labels = sorted((code for key, code in spelling.items() if key not in folds), key=_visit_order)
+        self.labels = sorted((code for key, code in spelling.items() if key not in folds), key=visit_order)
         self.places = {visit_key(code): place for place, code in enumerate(self.labels)}
         self.places |= {source: self.places[visit_key(target)] for source, target in folds.items()}
         self.tiers = {source: tier for tier, source in enumerate(folds, 1)}
@@ -70,11 +69,6 @@ class VisitCodes:
         return pl.Series([self.places[key] for key in keys], dtype=pl.UInt32).gather(places), tiers.fill_null(
             0
         ).to_numpy()
-
-
-def _visit_order(code: str) -> tuple[float, object]:
-    number = to_number(code)
-    return math.inf if number is None else number, natural_key(code)
 
 
 def _rules(table: Keyed) -> list[Rule]:

@@ -114,6 +114,8 @@ class SourceTable:
         self._require(wanted)
         with explaining(self.origin):
             table = self._cells(wanted, {*numbers} & {*wanted})
+        if len(wanted) > 1 and self.header[0] in wanted:
+            table = _without_repeated_headers(table, self.header[0])
 
         def described(own: Mapping[str, Any], outer: Mapping[str, Any]) -> dict[str, Any]:
             return {name: text for name in wanted if (text := own.get(name) or outer.get(name))}
@@ -181,6 +183,22 @@ class ParquetTable(SourceTable):
         require_shape(self.origin, self._scan().select(pl.len()).collect().item(), len(columns))
         frame = to_polars(self._scan().select(pl.nth(place[name]).alias(name) for name in columns))
         return LabelledTable(frame, numbered(frame.height), self.origin)
+
+
+def _without_repeated_headers(table: LabelledTable, first: str) -> LabelledTable:
+    """Exports that were pasted one under another each bring their header.
+
+    A ticked box may also hold its column's name, so every row with the `first` name must have all the others.
+    """
+    frame = table.frame
+    if set(frame.dtypes) != {pl.String}:
+        return table
+    repeated = frame[first].is_in([first, f"\ufeff{first}"]).fill_null(False)
+    if not repeated.any() or not all(
+        c.eq_missing(c.name).all() for c in frame.filter(repeated) if c.name != first
+    ):
+        return table
+    return replace(table, frame=frame.filter(~repeated), rows=table.rows.filter(~repeated))
 
 
 def numbered(height: int, first: int = 1) -> pl.Series:

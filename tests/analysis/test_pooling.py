@@ -219,3 +219,12 @@ def test_a_shift_that_cannot_be_applied_is_refused(visits):
 def test_an_outcome_that_never_changes_has_no_model_of_visits(visits, model):
     with pytest.raises(rh.HarmonizeError, match="never changes within a person"):
         rh.pool(visits.cohorts, "latitude ~ x", model=model, adjust=False)
+
+
+@pytest.mark.parametrize(("event", "other"), [("case", "control"), ("AD", "CN"), ("dementia", "no dementia")])
+def test_the_odds_are_those_of_the_event_whichever_level_sorts_last(event, other):
+    x, noise = np.random.default_rng(0).normal(size=(2, 300))
+    frame = pl.DataFrame({"x": x, "named": np.where(x + noise > 0, event, other), "coded": x + noise > 0})
+    named, coded = (rh.pool(rh.Cohorts.from_frame(frame), f"{y} ~ x") for y in ("named", "coded"))
+    assert named.table["estimate"].to_list() == pytest.approx(coded.table["estimate"].to_list())
+    assert repr(event) in named.notes[1]

@@ -129,3 +129,21 @@ def test_another_grouping_and_a_choice_of_skewed_variables_are_honoured():
 def test_bad_choices_are_named(options, message):
     with pytest.raises(rh.HarmonizeError, match=message):
         rh.table_one(rh.Cohorts.from_frame(studies()), **options)
+
+
+@pytest.mark.parametrize(
+    "visits",
+    [("pre", "post"), ("Screening", "Baseline"), ("2", "10"), ("m6", "m12"), ("bl", "6"), ("-1", "0")],
+)
+def test_undated_visits_are_in_the_order_that_their_codes_mean(visits):
+    frame = pl.DataFrame({"participant": np.repeat(range(5), 2), "visit": visits * 5, "x": [9.5, 1.5] * 5})
+    described = rh.table_one(rh.Cohorts.from_frame(frame), ["x"])
+    assert described.statistics["mean"][0] == 9.5
+    assert repr(visits[0]) in described.notes[1]
+
+
+def test_with_no_time_a_person_is_not_described_by_their_lowest_value():
+    frame = pl.DataFrame(
+        {"participant": np.repeat(range(500), 4), "x": np.random.default_rng(0).normal(size=2000)}
+    )
+    assert abs(rh.table_one(rh.Cohorts.from_frame(frame), ["x"]).statistics["mean"][0]) < 0.2

@@ -179,3 +179,13 @@ def test_genotypes_that_differ_only_in_case_are_never_merged():
     assert Cohorts.from_frame(frame).variables["snp"].levels == ("AA", "Aa", "aa")
     with pytest.raises(HarmonizeError, match="'snp' has codes that differ only in case"):
         Cohorts.from_frame(frame, variables=[{"name": "snp", "type": "nominal"}])
+
+
+def test_a_frame_typed_in_another_case_gives_the_same_table():
+    clean = {"study": [*"AAAB"], "participant": [1, 2, 3, 1], "sex": ["Male", "Male", "Male", "Female"]}
+    typed = {"Study": [*"AAaB"], "PARTICIPANT": [1, 2, 3, 1], "sex": ["Male", "male ", "Male", "Female"]}
+    first, second = (
+        Cohorts.from_frame(pl.DataFrame(one | {"snp": ["AA", "Aa", "aa", "AA"]})) for one in (clean, typed)
+    )
+    assert first.frame.equals(second.frame)
+    assert second.frame["snp"].to_list() == ["AA", "Aa", "aa", "AA"]

@@ -238,3 +238,29 @@ def test_too_many_studies_are_refused():
     vmap, sources = one_column([1])
     with pytest.raises(rh.HarmonizeError, match="1,001 studies"):
         rh.check_map(vmap, dict.fromkeys(range(1001), sources["A"]))
+
+
+@pytest.mark.parametrize(
+    ("declared", "given", "cells"),
+    [
+        ({"unit": "kg"}, {"source": "X", "unit": "lb"}, [150, 170, 999]),
+        ({}, {"formula": "X + 1"}, [0, 5, 12, -4]),
+        ({"type": "nominal"}, {"source": "X", "recode": "[0,25)=lean; [25,inf)=heavy"}, [21, 28, 999]),
+        ({"type": "nominal"}, {"formula": "IF(X >= 25, 'heavy', 'lean')"}, [21, 28, 999]),
+        ({"type": "date"}, {"source": "X"}, ["2011-04-03", "2012-05-06", "1900-01-01"]),
+    ],
+)
+def test_a_missing_code_is_noticed_behind_a_unit_a_formula_or_an_interval(declared, given, cells):
+    def codes(**more):
+        vmap = make([variable("x") | declared], [rule("x") | given | more])
+        return rh.check_map(vmap, {"A": pl.DataFrame({"X": cells})}).table["code"].to_list()
+
+    assert codes() == ["likely_missing_code"]
+    assert codes(missing=str(cells[-1])) == []
+
+
+def test_ids_of_one_table_that_differ_only_in_case_are_a_finding():
+    vmap = make([variable("x")], [rule("participant", "id"), rule("x", "x")])
+    assert (
+        finding(vmap, {"A": table("id x \n ab1 1 \n AB1 2 \n 0870 3 \n 870 4")}, "similar_ids")["count"] == 1
+    )

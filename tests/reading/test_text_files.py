@@ -173,3 +173,13 @@ def test_any_bytes_give_a_table_or_an_explanation(tmp_path_factory, content):
         assert "noise.csv" in str(error)
     else:
         assert table.frame.height == table.rows.len()
+
+
+def test_exports_pasted_one_under_another_lose_their_later_headers(tmp_path):
+    (path := tmp_path / "a.csv").write_text("\ufeffid,sex,kg\n1,M,70.5\n" * 2, encoding="utf-8")
+    assert rh.read_table(path).rows() == [(1, "M", 70.5)] * 2
+
+
+def test_ticked_boxes_that_hold_their_columns_names_are_data(tmp_path):
+    (path := tmp_path / "a.csv").write_text("Asthma,Gout\nAsthma,Gout\nAsthma,\n")
+    assert rh.read_table(path).rows() == [("Asthma", "Gout"), ("Asthma", None)]
