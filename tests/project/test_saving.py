@@ -54,6 +54,12 @@ def every_result(project):
         "table_one": rh.table_one(cohorts),
         "checked": rh.evaluate(cohorts, ["chol"], replicates=1, draws=0),
         "distributions": analysis.compare_distributions(imputed, m=2),
+        "groups": analysis.compare_groups(cohorts, ["chol"], "sex", m=2, trees=5),
+        "strategies": analysis.compare_strategies({"pooled": imputed}, "sbp ~ chol", m=2),
+        "shifted": analysis.shift_sensitivity(imputed, "sbp ~ chol", "chol", [0, 1], m=2),
+        "imported": rh.import_psharmonize(
+            pl.DataFrame([{"id_var": "ID", "item": "age", "study": "North", "source_item": "AGE"}])
+        ),
     }
 
 
@@ -72,6 +78,7 @@ def test_a_file_of_the_first_release_still_opens_and_works():
     assert results["cohorts"].frame.height == 180
     assert results["related"].groups == [["North", "South"], ["West"]]
     assert all(repr(result) for result in results.values())
+    assert len({type(result) for result in results.values()}) == 16
     assert_frame_equal(rh.pool(results["imputed"], "sbp ~ age + chol", m=2).table, results["pooled"].table)
 
 
