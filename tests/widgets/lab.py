@@ -125,10 +125,6 @@ def running_lab(folder):
     places = {"JUPYTER_RUNTIME_DIR": runtime, "JUPYTER_CONFIG_DIR": folder / "config"}
     places |= {"JUPYTER_DATA_DIR": folder / "data", "IPYTHONDIR": folder / "ipython"}
     environment = os.environ | {name: str(place) for name, place in places.items()}
-    # JupyterLab's question about news would cover the Workbench's buttons.
-    (settings := folder / "config" / "labconfig").mkdir(parents=True)
-    quiet = {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}
-    (settings / "page_config.json").write_text(json.dumps(quiet))
     command = [sys.executable, "-m", "relate_harmonize", "example", root, "--no-browser", "--ip=127.0.0.1"]
     expect.set_options(timeout=PATIENCE * 1000)
     with (folder / "server.log").open("w") as log:
