@@ -1,28 +1,24 @@
 """Sheets of Excel and OpenDocument workbooks."""
 
-import re
-import zipfile
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import fastexcel
+import numpy as np
 import polars as pl
-from xlsxwriter.utility import xl_cell_to_rowcol
 
 from .layout import SAMPLE_ROWS, Layout, find_layout, refuse_footer
-from .limits import MOST_SHEET_CELLS, MOST_WORKBOOK_BYTES, require_file_size, require_within
+from .limits import MOST_WORKBOOK_BYTES, require_file_size
 from .numbers import decimal_mark, tidy, with_points
+from .sheet_xml import SheetXml
 from .table import LabelledTable, SourceTable, explaining, numbered
 
 ERRORS = {"NA": "#N/A", "Div0": "#DIV/0!", "Name": "#NAME?"}
 ERROR_MARK = r"^#(N/A|[A-Z/0]+[!?])$"
 ZIPPED_XML = (".xlsx", ".xlsm")
-DIMENSION = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]+\d+)"')
-FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"[^>]*(?<!/)>(?!</)')
 STORED_DATE = r"^(\d{4}-\d\d-\d\d) 00:00:00$"
 
 
@@ -39,6 +35,8 @@ def sheets(path: Path) -> list["SheetTable"]:
 
 class SheetTable(SourceTable):
     path: Path
+    _first_column = 0
+    """The grid starts at the first column that holds anything."""
 
     def __init__(self, path: Path, sheet: str, alone: bool) -> None:
         super().__init__(path.name if alone else sheet, path)
@@ -58,10 +56,11 @@ class SheetTable(SourceTable):
     def _grid(self) -> pl.DataFrame:
         """Every cell as text, from row 1. An error cell keeps its mark, so that it is not taken for a gap."""
         with explaining(self.origin):
-            self._refuse_far_cells()
+            self._xml.refuse_far_cells(self.origin)
             sheet = self._load("string")
             if not sheet.width:
                 return pl.DataFrame()
+            self._first_column = sheet.selected_columns[0].absolute_index
             batch, failed = sheet.to_arrow_with_errors()
         columns = pl.DataFrame(batch).get_columns()
         errors: dict[int, dict[int, str]] = {}
@@ -100,7 +99,9 @@ class SheetTable(SourceTable):
         """Every column as it was typed, and the cells that the spreadsheet made something else of."""
         self._require(self.columns)
         table = self._cells(self.columns, (), is_data=False)
-        retyped = [(row, column, "a formula") for row, column in self._formula_cells()]
+        names = dict(enumerate(self._layout.names, self._first_column))
+        with explaining(self.origin):
+            retyped = [(row, names.get(column) or "", "a formula") for row, column in self._xml.formulas()]
         for column in table.frame:
             for kind, pattern in (("a date", r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"), ("an error", ERROR_MARK)):
                 retyped += [
@@ -124,7 +125,7 @@ class SheetTable(SourceTable):
         if is_data:
             frame = self._with_points(frame, keep)
             frame = frame.with_columns(pl.all().str.replace(STORED_DATE, "$1"))
-        return LabelledTable(frame, rows, self.origin, units=layout.units)
+        return LabelledTable(self._with_merged(frame, rows), rows, self.origin, units=layout.units)
 
     @cached_property
     def _typed_mark(self) -> str | None:
@@ -144,47 +145,19 @@ class SheetTable(SourceTable):
             frame = frame.with_columns(text.zip_with(is_text, column))
         return frame
 
-    def _part(self, book: zipfile.ZipFile) -> str:
-        """Where the archive keeps this sheet."""
-        listed = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        sheet = next(sheet for sheet in listed if sheet.get("name") == self.sheet)
-        link = next(value for key, value in sheet.attrib.items() if key.endswith("}id"))
-        links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
-        target = next(item.attrib["Target"] for item in links if item.get("Id") == link)
-        return "xl/" + re.sub("^/xl/", "", target)
+    def _with_merged(self, frame: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
+        """A cell that is merged down several rows shows in all of them, but is stored in the first."""
+        numbers, names = rows.to_numpy(), dict(enumerate(self._layout.names, self._first_column))
+        shown: dict[str, np.ndarray] = {}
+        for column, top, bottom in self._xml.merged_down():
+            start, stop = np.searchsorted(numbers, [top, bottom + 1])
+            if (name := names.get(column)) and name in frame and start < stop and numbers[start] == top:
+                shown.setdefault(name, np.arange(frame.height))[start:stop] = start
+        return frame.with_columns(frame[name].gather(places) for name, places in shown.items())
 
-    def _refuse_far_cells(self) -> None:
-        """The library makes room for every cell up to the last, so one stray value can exhaust memory."""
-        if self.path.suffix.lower() not in ZIPPED_XML:
-            return
-        with zipfile.ZipFile(self.path) as book, book.open(self._part(book)) as part:
-            head = part.read(4096)
-            stated = DIMENSION.search(head)
-            if not stated or _cells_up_to(stated[1].decode()) <= MOST_SHEET_CELLS:
-                return
-            # The stated size also counts cells that are only formatted, and these take no room.
-            column, row = b"A", 1
-            for cell in FILLED_CELL.finditer(head + part.read()):
-                column, row = max(column, cell[1], key=lambda c: (len(c), c)), max(row, int(cell[2]))
-        corner = f"{column.decode()}{row}"
-        fix = "Delete any stray values far from the table, or save it as CSV."
-        require_within(self.origin, _cells_up_to(corner), MOST_SHEET_CELLS, f"cells up to {corner}", fix)
-
-    def _formula_cells(self) -> list[tuple[int, str]]:
-        """The row and column of each formula, of which the reading library shows only the result."""
-        if self.path.suffix.lower() not in ZIPPED_XML:
-            return []
-        with explaining(self.origin), zipfile.ZipFile(self.path) as book:
-            cells = ElementTree.fromstring(book.read(self._part(book))).iterfind(".//{*}c")
-            used = [(xl_cell_to_rowcol(c.get("r", "")), c.find("{*}f") is not None) for c in cells if len(c)]
-        # The grid starts at the first column that holds anything.
-        names = dict(enumerate(self._layout.names, min(column for (_, column), _ in used)))
-        return [(row + 1, names.get(column) or "") for (row, column), is_formula in used if is_formula]
-
-
-def _cells_up_to(corner: str) -> int:
-    row, column = xl_cell_to_rowcol(corner)
-    return int((row + 1) * (column + 1))
+    @cached_property
+    def _xml(self) -> SheetXml:
+        return SheetXml(self._content if self.path.suffix.lower() in ZIPPED_XML else None, self.sheet)
 
 
 def _in_full(text: pl.Series, stored: pl.Series) -> pl.Series:

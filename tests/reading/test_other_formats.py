@@ -1,6 +1,7 @@
 import datetime as dt
 import shutil
 
+import openpyxl
 import pandas as pd
 import polars as pl
 import pyreadstat
@@ -177,3 +178,18 @@ def test_a_redcap_dictionary_that_was_rearranged_in_excel_still_protects(tmp_pat
     assert {name: table.columns for name, table in open_source(tmp_path).items()} == {
         "export.csv": ["record_id", "age"]
     }
+
+
+def test_a_cell_merged_down_several_rows_holds_for_each(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["Simulated"], ["id", "dose", "x"], [1, 0.5, 1], [2, None, None], [3, None, 3], [4, None, 4]]:
+        book.active.append([None, None, *row])
+    for merged in ("C1:E1", "D3:D5"):
+        book.active.merge_cells(merged)
+    book.save(tmp_path / "a.xlsx")
+    assert rh.read_table(tmp_path / "a.xlsx").rows() == [
+        (1, 0.5, 1),
+        (2, 0.5, None),
+        (3, 0.5, 3),
+        (4, None, 4),
+    ]
