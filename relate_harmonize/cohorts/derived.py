@@ -45,16 +45,22 @@ def derive(
     return table.frame, table.status
 
 
+def condition_inputs(variable: Variable, variables: Mapping[str, Variable]) -> list[str]:
+    """What its `applies` reads, as `variables` spells it."""
+    tested = parse_formula(variable.applies).columns if variable.applies else ()
+    return [
+        name if name in variables else next((n for n in variables if n.casefold() == name.casefold()), name)
+        for name in tested
+    ]
+
+
 def _needs(variables: Mapping[str, Variable]) -> dict[str, list[str]]:
     """What each derived variable reads, in its formula or its condition."""
-    spelling = {name.casefold(): name for name in variables}
-    needs = {}
-    for name, variable in variables.items():
-        if variable.formula or variable.applies or variable.rate_of:
-            tested = parse_formula(variable.applies).columns if variable.applies else ()
-            spelled = (n if n in variables else spelling.get(n.casefold(), n) for n in tested)
-            needs[name] = [*variable.derived_from, *spelled]
-    return needs
+    return {
+        name: [*variable.derived_from, *condition_inputs(variable, variables)]
+        for name, variable in variables.items()
+        if variable.formula or variable.applies or variable.rate_of
+    }
 
 
 def from_rates(variables: Mapping[str, Variable]) -> set[str]:

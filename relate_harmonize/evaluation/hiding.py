@@ -7,10 +7,8 @@ import numpy as np
 import polars as pl
 
 from ..cohorts import Cohorts, Status, Variable, ancestors
-from ..cohorts.derived import derive
-from ..cohorts.formulas import inputs_of
+from ..cohorts.derived import condition_inputs, derive
 from ..cohorts.status import emptied, marked
-from ..cohorts.variable import KEY_DTYPES
 
 
 def take(cohorts: Cohorts, rows: np.ndarray) -> Cohorts:
@@ -53,12 +51,10 @@ def hide(cohorts: Cohorts, cells: Mapping[str, np.ndarray]) -> Cohorts:
 
 def _with_conditions(cohorts: Cohorts) -> dict[str, Variable]:
     """The variables, each counted as derived from what its `applies` condition reads as well."""
-    variables = dict(cohorts.variables)
-    for name, variable in variables.items():
-        if variable.applies:
-            reads = inputs_of(variable.applies, {**KEY_DTYPES, **cohorts.frame.schema})
-            variables[name] = replace(variable, derived_from=(*variable.derived_from, *reads))
-    return variables
+    return {
+        name: replace(v, derived_from=(*v.derived_from, *condition_inputs(v, cohorts.variables)))
+        for name, v in cohorts.variables.items()
+    }
 
 
 def _without(cohorts: Cohorts, cells: Mapping[str, np.ndarray]) -> Cohorts:

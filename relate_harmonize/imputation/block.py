@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..cohorts import Variable, ancestors
+from ..cohorts.derived import condition_inputs
 from .domain import Domain
 
 MOST_INDICATORS = 12
@@ -19,7 +20,8 @@ class Column:
     """A variable as the models see it.
 
     `indicators` are the level positions of a nominal variable that get a 0/1 input each. `kin` names the
-    variables that are computed from this one, or that it is computed from: they never predict it.
+    variables that are computed from this one, that it is computed from, or that apply only at some of its values.
+    They never predict it: a drawn number of pregnancies would make everyone a woman.
     """
 
     variable: Variable
@@ -70,7 +72,15 @@ def _kin(variable: Variable, variables: Mapping[str, Variable]) -> frozenset[str
 
     own = family(variable.name)
     derived = [name for name, other in variables.items() if other.derived_from]
-    return frozenset(own | {name for name in derived if family(name) & own})
+    conditional = [
+        name for name, other in variables.items() if other.applies and own & _tested(other, variables)
+    ]
+    return frozenset({*own, *conditional, *(name for name in derived if family(name) & own)})
+
+
+def _tested(variable: Variable, variables: Mapping[str, Variable]) -> set[str]:
+    read = condition_inputs(variable, variables)
+    return {*read, *(source for name in read if name in variables for source in ancestors(name, variables))}
 
 
 @dataclass

@@ -144,3 +144,17 @@ def test_groups_keep_their_difference_in_decline():
     found = [slopes(d["score"], d["months"], d["carrier"], d["months"] / 12 * d["carrier"])[2] for d in draws]
     in_donors = slopes(score[:2400], years[:2400], carrier[:2400], (years * carrier)[:2400])[2]
     assert np.mean(found) == pytest.approx(in_donors, abs=0.05)
+
+
+@pytest.mark.parametrize("method", ["default", "mice"])
+def test_a_variable_that_applies_to_women_does_not_make_everyone_a_woman(method):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(
+        {"study": [*"AB"] * 500, "x": rng.normal(size=1000), "sex": rng.choice([*"MF"], 1000)}
+    )
+    frame = frame.with_columns(
+        pl.when(study="A").then("sex"), births=pl.when(study="A", sex="F").then(rng.poisson(2, 1000))
+    )
+    births = [{"name": "births", "type": "integer", "applies": "sex = 'F'"}]
+    draws = rh.impute(rh.Cohorts.from_frame(frame, variables=births), method=method).draws(4)
+    assert np.mean([(d.filter(study="B")["sex"] == "F").mean() for d in draws]) == pytest.approx(0.5, abs=0.1)
