@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..cohorts import Cohorts, Variable
 from ..cohorts.derived import derive
 from ..cohorts.status import emptied, plain_status
-from ..cohorts.wrapping import as_text, to_polars
+from ..cohorts.wrapping import as_text, conform, to_polars
 from ..support.errors import HarmonizeError, as_list
 from ..support.progress import ignore
 from ..support.threads import serial_blas, thread_map
@@ -164,7 +164,7 @@ class CohortImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 def _typed(column: pl.Series, variable: Variable) -> pl.Series:
     column = column.alias(variable.name)
     if isinstance(variable.dtype, pl.Enum):
-        return as_text(column).cast(variable.dtype, strict=False)
+        return conform(column, variable).values.alias(variable.name)
     if not (variable.is_number or variable.is_category):
         return column.cast(variable.dtype, strict=False)
     numbers = (column if column.dtype.is_numeric() or column.dtype == pl.Boolean else as_text(column)).cast(

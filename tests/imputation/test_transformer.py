@@ -97,3 +97,11 @@ def test_a_fill_that_the_columns_type_cannot_hold_widens_it():
 def test_other_columns_than_those_fitted_are_refused(fitted, truth):
     with pytest.raises(rh.HarmonizeError, match="columns that fit saw"):
         fitted.transform(truth[truth.columns[:-1]])
+
+
+def test_a_level_in_another_case_predicts_as_the_fitted_one_does():
+    imputer = rh.CohortImputer().fit(
+        pl.DataFrame({"sex": ["Male", "Female"] * 50, "cm": [178.5, 165.5] * 50})
+    )
+    filled = imputer.transform(pl.DataFrame({"sex": ["MALE", "female"], "cm": [None, None]}))
+    assert filled["cm"].to_list() == [178.5, 165.5]
