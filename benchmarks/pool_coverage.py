@@ -136,14 +136,11 @@ def paquid_correlations():
             gaps = truth.copy()
             gaps.loc[truth.study == half, pair] = np.nan
             scored_rows = (truth.study == half) & truth[pair].notna().all(axis=1)
-            draws = rh.impute(rh.Cohorts.from_frame(gaps, participant="ID"), progress=False).draws(
-                10, progress=False
-            )
-            drawn = np.mean([draw.to_pandas()[pair][scored_rows].corr().iloc[0, 1] for draw in draws])
-            true = truth[pair][scored_rows].corr().iloc[0, 1]
-            rows.append(
-                {"Hidden together": " and ".join(pair), "Half": half, "True": true, "In the draws": drawn}
-            )
+            imputed = rh.impute(rh.Cohorts.from_frame(gaps, participant="ID"), progress=False)
+            tables = [draw.to_pandas()[scored_rows] for draw in imputed.draws(40, progress=False)]
+            donors, true, *drawn = (t[pair].corr().iloc[0, 1] for t in (gaps, truth[scored_rows], *tables))
+            row = {"Hidden together": " and ".join(pair), "Half": half}
+            rows.append(row | {"In the donors": donors, "True": true, "In the draws": np.mean(drawn)})
     print_table(rows)
 
 

@@ -9,7 +9,7 @@ from ..forest import Forest
 from .blending import Effort, blend, out_of_bag, weight_of
 from .effects import Calibration
 from .history import Stickiness
-from .linear import Linear
+from .linear import Linear, Terms
 from .sample import Sample
 
 MOST_CLASSES_FOR_SCORES = 12
@@ -29,11 +29,11 @@ class Logistic:
 
     @classmethod
     def fit(
-        cls, x: np.ndarray, onehot: np.ndarray, curved: np.ndarray, sample: Sample
+        cls, x: np.ndarray, onehot: np.ndarray, terms: Terms, sample: Sample
     ) -> tuple["Logistic", np.ndarray]:
         from sklearn.linear_model import LogisticRegression
 
-        linear, held_out = Linear.fit(x, onehot, curved, sample)
+        linear, held_out = Linear.fit(x, onehot, terms, sample)
         calibrations = tuple(Calibration.fit(y, p, sample) for y, p in zip(onehot.T, held_out.T, strict=True))
         model = cls(linear, calibrations, onehot.mean(axis=0), np.empty(0), np.empty(0))
         scores = model.calibrated(held_out, sample)
@@ -72,7 +72,7 @@ class CategoryModel:
 
     @classmethod
     def fit(
-        cls, x: np.ndarray, y: np.ndarray, curved: np.ndarray, sample: Sample, effort: Effort
+        cls, x: np.ndarray, y: np.ndarray, terms: Terms, sample: Sample, effort: Effort
     ) -> tuple["CategoryModel", np.ndarray]:
         """The model, and its held-out probabilities before any use of a person's own values."""
         values, label = np.unique(y, return_inverse=True)
@@ -80,7 +80,7 @@ class CategoryModel:
         logistic, forest, weight = None, None, 0.0
         shares = np.tile(onehot.mean(axis=0), (len(y), 1))
         if 1 < len(values) <= MOST_CLASSES_FOR_SCORES:
-            logistic, scores = Logistic.fit(x, onehot, curved, sample)
+            logistic, scores = Logistic.fit(x, onehot, terms, sample)
             x, shares = np.hstack([x, scores]), logistic.shares(scores)
         if len(values) > 1 and x.shape[1]:
             forest = effort.grow(x, label, sample, classes=len(values))

@@ -8,6 +8,7 @@ import numpy as np
 from . import kernels
 from .block import Block, run_starts
 from .gaussian import Gaussian
+from .linear import Terms
 from .sample import FOLDS, Sample
 
 WITH_HISTORY = 16
@@ -44,6 +45,10 @@ class Features:
         traits = [k for k, column in enumerate(owners) if column.per_person or column.variable.is_category]
         trends = np.array(list(product(clock, traits[:WITH_TRENDS])), np.int64).reshape(-1, 2)
         return cls(inputs, history, np.array(curved, np.int64), trends, Gaussian.of(block, inputs), damping)
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.curved, len(self.inputs) + np.arange(2 * len(self.history)))
 
     def __call__(self, block: Block, rows: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
         """For rows that hold whole people. `hidden` inputs are treated as if they had not been collected."""

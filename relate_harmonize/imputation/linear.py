@@ -1,6 +1,7 @@
 """Ridge regression within studies, with bends where they help, tuned on held-out participants."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,10 +10,18 @@ from .sample import FOLDS, Sample
 
 PENALTIES_PER_ROW = np.array([1e-7, 1e-5, 3e-4, 2e-3, 0.01, 0.04, 0.15, 0.6, 3, 100])
 BEND_PENALTIES_PER_ROW = np.array([1e-5, 3e-4, 3e-3, 0.02, 0.15])
+AUXILIARY_PENALTIES_PER_ROW = (0, 0.04, 0.2, 1, 10)
 KNOT_QUANTILES = (0.1, 0.35, 0.65, 0.9)
 ROWS_FOR_KNOTS = 1000
 FEWEST_ROWS_TO_BEND = 40
 SMALL_SAMPLE_PENALTY = 100
+
+
+class Terms(NamedTuple):
+    """Positions among a model's inputs: those that may bend, and those that no analyst's model would name."""
+
+    curved: np.ndarray
+    auxiliary: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -47,11 +56,9 @@ class Linear:
     intercept: np.ndarray
 
     @classmethod
-    def fit(
-        cls, x: np.ndarray, y: np.ndarray, curved: np.ndarray, sample: Sample
-    ) -> tuple["Linear", np.ndarray]:
+    def fit(cls, x: np.ndarray, y: np.ndarray, terms: Terms, sample: Sample) -> tuple["Linear", np.ndarray]:
         """The model of the columns of `y`, and predictions whose residuals are the size to expect in new people."""
-        bends = Bends.of(x, curved)
+        bends = Bends.of(x, terms.curved)
         design = np.hstack([x, bends(x), y])
         rows, straight, width = len(x), x.shape[1], design.shape[1] - y.shape[1]
         mean = design.mean(axis=0)
@@ -67,13 +74,21 @@ class Linear:
         most = max(least, 0.1 + 2 * straight**2 / people) if sample.inflation > 1 else np.inf
         options = [np.full(straight, p) for p in np.unique((PENALTIES_PER_ROW * rows).clip(least, most))]
         penalties, loss = _best(grams, width, options)
+        if sample.inflation > 1 and len(terms.auxiliary):
+            # Shrinking these biases nobody's estimate, while their noise would blur every association.
+            is_auxiliary = np.isin(range(straight), terms.auxiliary)
+            options = [
+                np.where(is_auxiliary, max(p * rows, penalties[0]), penalties)
+                for p in AUXILIARY_PENALTIES_PER_ROW
+            ]
+            penalties, loss = _best(grams, width, options)
         if width > straight:
             options = [np.r_[penalties, np.full(width - straight, p * rows)] for p in BEND_PENALTIES_PER_ROW]
             with_bends, bent_loss = _best(grams, width, options)
             if bent_loss < loss * (1 - 2 * sample.inflation / people):
                 penalties = with_bends
         used = len(penalties)
-        bends = bends if used > straight else Bends.of(x, curved[:0])
+        bends = bends if used > straight else Bends.of(x, terms.curved[:0])
 
         by_fold = _coefficients(grams, width, penalties)
         if sample.inflation > 1:

@@ -81,12 +81,12 @@ class Model:
             chosen, sample = sample.resampled(effort.rng)
             rows, x, y = rows[chosen], x[chosen], y[chosen]
             sample = replace(sample, doubt=doubt(block, rows)) if doubt else sample
-        curved = inputs.features.curved
-        pile = Pile.fit(x, y, curved, sample, effort) if drawing and not as_class else None
+        terms = inputs.features.terms
+        pile = Pile.fit(x, y, terms, sample, effort) if drawing and not as_class else None
         if pile:
             rest = np.flatnonzero(y != pile.value)
             rows, x, y, sample = rows[rest], x[rest], y[rest], sample.take(rest)
-        core, predicted = (CategoryModel if as_class else NumberModel).fit(x, y, curved, sample, effort)
+        core, predicted = (CategoryModel if as_class else NumberModel).fit(x, y, terms, sample, effort)
         if drawing:
             receivers = np.array(task.receivers) * block.study_effects
             core, pile = core.drawn(receivers, effort.rng), pile and pile.drawn(receivers, effort.rng)

@@ -9,7 +9,7 @@ from .blending import Effort, blend, is_worthwhile, out_of_bag, weight_of
 from .block import run_starts
 from .effects import Calibration
 from .history import Persistence
-from .linear import Bends, Linear
+from .linear import Bends, Linear, Terms
 from .neighbours import Neighbours
 from .noise import Noise
 from .sample import Sample
@@ -93,10 +93,10 @@ class NumberModel:
 
     @classmethod
     def fit(
-        cls, x: np.ndarray, y: np.ndarray, curved: np.ndarray, sample: Sample, effort: Effort
+        cls, x: np.ndarray, y: np.ndarray, terms: Terms, sample: Sample, effort: Effort
     ) -> tuple["NumberModel", np.ndarray]:
         """The model, and its held-out predictions before any use of a person's own values."""
-        scale, linear, held_out = scaled_regression(x, y, curved, sample)
+        scale, linear, held_out = scaled_regression(x, y, terms, sample)
         y = scale(y)
         calibration = Calibration.fit(y, held_out[:, 0], sample)
         calibrated = calibration(held_out[:, 0], sample.study)

@@ -10,6 +10,7 @@ import numpy as np
 
 from .blending import Effort
 from .categories import CategoryModel
+from .linear import Terms
 from .numbers import NumberModel
 from .sample import Sample
 
@@ -27,9 +28,7 @@ class Pile:
     whether: CategoryModel
 
     @classmethod
-    def fit(
-        cls, x: np.ndarray, y: np.ndarray, curved: np.ndarray, sample: Sample, effort: Effort
-    ) -> "Pile | None":
+    def fit(cls, x: np.ndarray, y: np.ndarray, terms: Terms, sample: Sample, effort: Effort) -> "Pile | None":
         """At the lowest or highest value, if it is common, and far more so than the three next to it."""
         values, counts = np.unique(y, return_counts=True)
         if counts[-1] > counts[0]:
@@ -39,7 +38,7 @@ class Pile:
         piled = y == values[0]
         if min(len(np.unique(sample.donor[side])) for side in (piled, ~piled)) < FEWEST_DONORS:
             return None
-        return cls(values[0], values[1], CategoryModel.fit(x, 1.0 * piled, curved, sample, effort)[0])
+        return cls(values[0], values[1], CategoryModel.fit(x, 1.0 * piled, terms, sample, effort)[0])
 
     def drawn(self, receivers: np.ndarray, rng: np.random.Generator) -> "Pile":
         return replace(self, whether=self.whether.drawn(receivers, rng))

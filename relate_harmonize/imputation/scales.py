@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .linear import Linear
+from .linear import Linear, Terms
 from .sample import Sample
 
 LEAST_SKEWNESS = 1.0
@@ -29,10 +29,10 @@ class Scale:
 
 
 def scaled_regression(
-    x: np.ndarray, y: np.ndarray, curved: np.ndarray, sample: Sample
+    x: np.ndarray, y: np.ndarray, terms: Terms, sample: Sample
 ) -> tuple[Scale, Linear, np.ndarray]:
     """`Linear.fit` on the scale with the higher Box-Cox likelihood. Best guesses, being means, keep their own."""
-    linear, held_out = Linear.fit(x, y[:, None], curved, sample)
+    linear, held_out = Linear.fit(x, y[:, None], terms, sample)
     centred = y - y.mean()
     if (
         sample.inflation > 1
@@ -41,7 +41,7 @@ def scaled_regression(
     ):
         scale = Scale(0.0 if y.min() > 0 else y[y > 0].min())
         logs = scale(y)
-        in_logs, logs_held_out = Linear.fit(x, logs[:, None], curved, sample)
+        in_logs, logs_held_out = Linear.fit(x, logs[:, None], terms, sample)
         if (logs - logs_held_out[:, 0]).std() * np.exp(logs.mean()) < (y - held_out[:, 0]).std():
             return scale, in_logs, logs_held_out
     return Scale(), linear, held_out
