@@ -1,10 +1,11 @@
 """Time, memory and error on `memory_cohorts`, beside R missForest and R mice, all on two threads.
 
-Arguments choose the jobs: guess, sweeps and draws.
+Arguments choose the jobs: guess, sweeps and draws. R runs once; our shorter times are the median of three.
 """
 
 import resource
 import sys
+from dataclasses import replace
 from functools import partial
 
 import relate_harmonize as rh
@@ -15,6 +16,10 @@ from .common import nrmse, print_table, run_r, timed, with_rates
 THREADS = 2
 SWEEPS = 2
 DRAWS = 10
+
+
+def typical(work):
+    return sorted((timed(work) for _ in range(3)), key=lambda run: run[0])[1]
 
 
 def main(jobs):
@@ -46,7 +51,7 @@ def main(jobs):
         return seconds, filled
 
     if "guess" in jobs:
-        ours = timed(lambda: impute(wrap(gaps)).best_guess)
+        ours = typical(lambda: impute(wrap(gaps)).best_guess)
         print(
             f"Peak memory after the default impute: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB\n"
         )
@@ -69,7 +74,7 @@ def main(jobs):
         record(
             job,
             "missforest",
-            *timed(lambda: impute(cohorts, method="missforest", sweeps=SWEEPS).best_guess),
+            *typical(lambda: impute(cohorts, method="missforest", sweeps=SWEEPS).best_guess),
             seconds,
         )
 
@@ -79,7 +84,11 @@ def main(jobs):
         seconds, _ = in_r(job, "R mice rf", code, gaps)
         for method in ("default", "mice"):
             imputed = impute(wrap(gaps), method=method, sweeps=SWEEPS)
-            spent, draws = timed(partial(imputed.draws, DRAWS, threads=THREADS, progress=False))
+            spent, draws = typical(
+                lambda imputed=imputed: replace(imputed, drawn=[]).draws(
+                    DRAWS, threads=THREADS, progress=False
+                )
+            )
             record(job, method, spent, draws[0], seconds)
     print_table(rows)
 
