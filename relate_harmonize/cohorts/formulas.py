@@ -7,7 +7,7 @@ import polars as pl
 
 from ..support.errors import HarmonizeError, require_known
 from .syntax import Node, chained, is_unknown, parse_formula, strictly
-from .typed_sql import GUESSED, SQL_TYPES, Columns, Kind, Term, Translator, quote
+from .typed_sql import GUESSED, ROUNDING_ERROR, SQL_TYPES, Columns, Kind, Term, Translator, quote
 from .variable import KEYS
 
 Schema = Mapping[str, pl.DataType]
@@ -80,6 +80,11 @@ def evaluate(frame: pl.DataFrame, expr: pl.Expr) -> pl.Series:
         values = frame.select(expr).to_series()
     except pl.exceptions.PolarsError as error:
         raise unworkable(error) from None
+    if values.dtype == pl.Float64:
+        # 0.1 + 0.2 should match the code 0.3, and fall on the same side of a later cut-off.
+        exact, short = pl.first(), pl.first().round(8)
+        meant = ((exact - short).abs() <= exact.abs() * ROUNDING_ERROR) & (exact.abs() < 1e7)
+        values = values.to_frame().select(pl.when(meant).then(short).otherwise(exact)).to_series()
     return values if values.len() == frame.height else values.new_from_index(0, frame.height)
 
 

@@ -27,18 +27,29 @@ UNTYPED, GUESSED, QUOTED, FIRM = range(4)
 
 LETTERS: dict[str, Kind] = {"n": "number", "t": "text", "d": "date", "c": "condition"}
 AS_DATE = "CAST(TRY_CAST({0} AS INT) AS DATE)"
+# In binary, 0.29 * 100 falls short of 29, and 81 / 1.8 ** 2 of 25. Numbers this close, for their size, are equal.
+ROUNDING_ERROR = 1e-12
+FLOOR = "FLOOR({} + 1.0e-10)"
+
+
+def _elapsed(months: int) -> str:
+    """Periods of their mean length, except that the whole number changes on the anniversary."""
+    calendar = f"(CAST(YEAR({AS_DATE}) AS DOUBLE) * 12.0 + MONTH({AS_DATE}) + DAY({AS_DATE}) / 32.0)"
+    whole = FLOOR.format(f"({calendar.format('{1}')} - {calendar}) / {months}.0")
+    return f"GREATEST({whole}, LEAST({whole} + 0.999, ({{1}} - {{0}}) / {months * DAYS_PER_MONTH}))"
+
+
 FUNCTIONS = {
     # Name and argument kinds: the result's kind, and its SQL.
-    **{
-        (f, "n"): ("n", f + "({0})")
-        for f in ["ABS", "FLOOR", "CEIL", "SQRT", "EXP", "LN", "LOG10", "LOG2", "SIGN"]
-    },
+    **{(f, "n"): ("n", f + "({0})") for f in ["ABS", "SQRT", "EXP", "LN", "LOG10", "LOG2", "SIGN"]},
+    ("FLOOR", "n"): ("n", FLOOR.format("{0}")),
+    ("CEIL", "n"): ("n", f"(0.0 - {FLOOR.format('0.0 - {0}')})"),
     **{(f, "t"): ("t", f + "({0})") for f in ("UPPER", "LOWER", "TRIM")},
     **{(f, "d"): ("n", f"CAST({f}({AS_DATE}) AS DOUBLE)") for f in ("YEAR", "MONTH", "DAY")},
     **{(f, "nn"): ("n", "POWER({0}, {1})") for f in ("POWER", "POW")},
     **{(f, "tn"): ("t", f + "({0}, TRY_CAST({1} AS INT))") for f in ("LEFT", "RIGHT")},
     # polars rounds a half to the even neighbour; SQL and spreadsheets round it away from zero.
-    ("ROUND", "n"): ("n", "(SIGN({0}) * FLOOR(ABS({0}) + 0.5))"),
+    ("ROUND", "n"): ("n", f"(SIGN({{0}}) * {FLOOR.format('ABS({0}) + 0.5')})"),
     ("ROUND", "nn"): (
         "n",
         "(SIGN({0}) * FLOOR(ROUND(ABS({0}) * POWER(10.0, {1}), 9) + 0.5) / POWER(10.0, {1}))",
@@ -49,8 +60,8 @@ FUNCTIONS = {
     ("REPLACE", "ttt"): ("t", "REPLACE({0}, {1}, {2})"),
     ("LIKE", "tt"): ("c", "({0} ILIKE {1})"),
     ("DAYS_BETWEEN", "dd"): ("n", "({1} - {0})"),
-    ("MONTHS_BETWEEN", "dd"): ("n", f"(({{1}} - {{0}}) / {DAYS_PER_MONTH})"),
-    ("YEARS_BETWEEN", "dd"): ("n", f"(({{1}} - {{0}}) / {12 * DAYS_PER_MONTH})"),
+    ("MONTHS_BETWEEN", "dd"): ("n", _elapsed(1)),
+    ("YEARS_BETWEEN", "dd"): ("n", _elapsed(12)),
 }
 ANY_KIND = ("COALESCE", "LEAST", "GREATEST", "NULLIF")
 CASTS: dict[str, Kind] = {
@@ -189,9 +200,11 @@ class Translator:
             ]
         elif kind == "number":
             parts = [_finite(sql) for sql in parts]
-        if sign == "IN":
-            return Term("condition", _any([f"({parts[0]} = {choice})" for choice in parts[1:]]))
-        return Term("condition", f"({parts[0]} {sign} {parts[1]})")
+        computed = kind == "number" and any(
+            part.kind in ("sum", "product", "call") for p in node.parts for part in p.walk()
+        )
+        test = _tolerantly if computed else "({} {} {})".format
+        return Term("condition", _any([test(parts[0], "=" if sign == "IN" else sign, p) for p in parts[1:]]))
 
     def _rank(self, term: Term, levels: tuple[str, ...]) -> Term:
         if term.literal is not None:
@@ -257,6 +270,14 @@ def _any(tests: Sequence[str]) -> str:
     """Halves keep a long list of choices shallow."""
     half = len(tests) // 2
     return f"({_any(tests[:half])} OR {_any(tests[half:])})" if half else tests[0]
+
+
+def _tolerantly(left: str, sign: str, right: str) -> str:
+    # The cap keeps long whole numbers, such as ids, apart.
+    slack = f"LEAST(ABS({right}) * {ROUNDING_ERROR:.1e}, 0.001)"
+    if sign in ("=", "<>"):
+        return f"(ABS({left} - {right}) {'<=' if sign == '=' else '>'} {slack})"
+    return f"({left} {sign} {right} {'+' if sign in ('>', '<=') else '-'} {slack})"
 
 
 def _finite(sql: str) -> str:

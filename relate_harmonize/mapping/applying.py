@@ -59,9 +59,6 @@ def apply_rule(
 def _as_written(result: Cells) -> pl.Series:
     """A formula's results as a file would hold them, so that a recode sees a bound as `>1700`."""
     values = result.values.cast(pl.Int8) if result.values.dtype == pl.Boolean else result.values
-    if values.dtype == pl.Float64:
-        # 0.1 + 0.2 should match the code 0.3, and fall on the same side of an interval's end.
-        values = values.zip_with(values == values.floor(), values.round_sig_figs(15))
     if not result.status.is_in(CENSORED).any():
         return values
     signs = {Status.CENSORED_ABOVE.value: ">", Status.CENSORED_BELOW.value: "<"}

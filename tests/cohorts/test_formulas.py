@@ -1,5 +1,6 @@
 import datetime as dt
 import math
+from decimal import ROUND_HALF_UP, Decimal
 
 import polars as pl
 import pytest
@@ -114,3 +115,45 @@ arithmetic = st.recursive(
 def test_arithmetic_agrees_with_python(text):
     (result,) = computed(text, pl.DataFrame({"x": [7], "y": [-1.5]}))
     assert math.isclose(result, eval(text, {"x": 7, "y": -1.5}), abs_tol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "text", ["x - y", "x + y", "x * 100", "x / 10", "x * 49 / 49", "(x - y) * 10", "ROUND(x * 10) / 10"]
+)
+def test_results_and_cut_offs_are_those_of_decimal_arithmetic(text):
+    pairs = [(Decimal(x) / 100, Decimal(x - apart) / 100) for x in range(1, 1500, 7) for apart in (50, -30)]
+    names = {"ROUND": lambda number: number.quantize(1, ROUND_HALF_UP)}
+    exact = [eval(text, {"x": x, "y": y, **names}) for x, y in pairs]
+    table = pl.DataFrame(
+        [[*map(float, pair), float(e)] for pair, e in zip(pairs, exact, strict=True)],
+        list("xye"),
+        orient="row",
+    )
+    assert computed(text, table) == table["e"].to_list()
+    assert computed(f"FLOOR({text})", table) == [math.floor(e) for e in exact]
+    assert computed(f"CEIL({text})", table) == [math.ceil(e) for e in exact]
+    for test in ("= e", ">= e", "<= e", "IN (e, 1e6)", "> e - 0.000001", "<> e + 0.000001"):
+        assert all(computed(f"{text} {test}", table))
+    for test in ("<> e", "> e", "< e"):
+        assert not any(computed(f"{text} {test}", table))
+
+
+def test_long_ids_and_tiny_numbers_stay_apart():
+    table = pl.DataFrame({"id": [123456789012345, 123456789012346], "p": [1e-15, 2e-15]})
+    assert computed("id + 0 = 123456789012345", table) == [True, False]
+    assert computed("id + 0", table) == table["id"].to_list()
+    assert computed("p * 2 > 3e-15", table) == [False, True]
+    assert computed("p * 2", table) == [2e-15, 4e-15]
+
+
+def test_whole_years_and_months_turn_on_the_anniversary():
+    births = [dt.date(1947, 1, 1) + dt.timedelta(days) for days in range(0, 1461, 8)]
+    days = [round(years * 365.25) + off for years in (0, 1, 18, 65) for off in (-31, -2, -1, 0, 1, 2, 29)]
+    pairs = [(birth, birth + dt.timedelta(later)) for birth in births for later in days]
+    table = pl.DataFrame(pairs, ["birth", "date"], orient="row")
+    months = [12 * (b.year - a.year) + b.month - a.month - (b.day < a.day) for a, b in pairs]
+    assert computed("FLOOR(MONTHS_BETWEEN(birth, date))", table) == months
+    assert computed("FLOOR(YEARS_BETWEEN(birth, date))", table) == [m // 12 for m in months]
+    assert computed("YEARS_BETWEEN(birth, date) >= 65", table) == [m >= 780 for m in months]
+    years = [(b - a).days / 365.25 for a, b in pairs]
+    assert computed("YEARS_BETWEEN(birth, date)", table) == pytest.approx(years, abs=0.004)
