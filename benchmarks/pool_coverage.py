@@ -19,19 +19,29 @@ from .common import PUBLIC_DATA, print_table, run_r
 
 TRUTH = np.array([0.5, 0.8, 0.3])
 TERMS = ["x", "z", "w"]
-DESIGNS = ("non-linear", "binary confounder", "repeated visits", "squared confounder", "skewed", "zero-heavy")
+DESIGNS = (
+    "non-linear",
+    "binary confounder",
+    "repeated visits",
+    "squared confounder",
+    "interaction",
+    "skewed",
+    "zero-heavy",
+)
 DRAWS = 20
 MICE_DRAWS = 10
 # Designs that record z on another scale: the model's term, and the same as a function.
 TERM_OF = {"skewed": ("log(z)", np.log), "zero-heavy": ("(z > 0)", np.sign)}
+# Designs with another third term in place of w, likewise.
+THIRD_OF = {
+    "squared confounder": ("I(z**2)", lambda z, table: z**2),
+    "interaction": ("z:w", lambda z, table: z * table.w),
+}
 COLUMNS = ["estimate", "ci_low", "ci_high"]
 
 
 def harder(design, seed):
-    """Six cohorts of 150 rows. `y = 0.5 x + 0.8 z + 0.3 w + noise`, and cohorts 4 to 6 lack z.
-
-    With a squared confounder, the model's third term is z squared in place of w.
-    """
+    """Six cohorts of 150 rows. `y = 0.5 x + 0.8 z + 0.3 w + noise`, and cohorts 4 to 6 lack z."""
     rng = np.random.default_rng([seed, len(design)])
     cohort, person = (
         np.repeat(np.arange(1, 7), 150),
@@ -46,9 +56,11 @@ def harder(design, seed):
         "non-linear": 0.7 * w**2 + np.sin(2 * w) + noise(),
         "binary confounder": 1.0 * (rng.random(900) < expit(w - 0.5)),
     }.get("binary confounder" if design == "zero-heavy" else design, 0.5 * w + noise())
-    w = z**2 if design == "squared confounder" else w
     x = 0.6 * z + noise()
-    table = pd.DataFrame({"cohort": cohort, "y": np.c_[x, z, w] @ TRUTH + noise(), "x": x, "z": z, "w": w})
+    table = pd.DataFrame({"cohort": cohort, "x": x, "z": z, "w": w})
+    if design in THIRD_OF:
+        table.attrs["third"] = THIRD_OF[design]
+    table.insert(1, "y", np.c_[x, z, third_of(table)[1](z, table)] @ TRUTH + noise())
     if design in TERM_OF:
         table["z"] = np.exp(z) if design == "skewed" else z * np.exp(0.3 * w + 0.7 * noise())
         table.attrs["term"] = TERM_OF[design]
@@ -64,12 +76,16 @@ def term_of(table):
     return table.attrs.get("term", ("z", np.asarray))
 
 
+def third_of(table):
+    return table.attrs.get("third", ("w", lambda z, table: table.w))
+
+
 def ours(table, seed):
     cohorts = rh.Cohorts.from_frame(
         table, study="cohort", participant="person" if "person" in table else None
     )
     imputed = rh.impute(cohorts, seed=seed, threads=1, progress=False)
-    formula = f"y ~ x + I(1 * {term_of(table)[0]}) + {'w' if 'w' in table else 'I(z**2)'}"
+    formula = f"y ~ x + I(1 * {term_of(table)[0]}) + {third_of(table)[0]}"
     return rh.pool(imputed, formula, DRAWS, threads=1, progress=False).table[1:, COLUMNS].to_numpy()
 
 
@@ -78,9 +94,9 @@ def pooled(table, draws_of_z):
     studies = pd.get_dummies(table.cohort, dtype=float).to_numpy()
     options = {"cov_type": "cluster", "cov_kwds": {"groups": table.person}} if "person" in table else {}
     fits = [
-        sm.OLS(table.y.to_numpy(), np.c_[table.x, term_of(table)[1](z), table.get("w", z**2), studies]).fit(
-            **options
-        )
+        sm.OLS(
+            table.y.to_numpy(), np.c_[table.x, term_of(table)[1](z), third_of(table)[1](z, table), studies]
+        ).fit(**options)
         for z in draws_of_z
     ]
     df = table.person.nunique() - 1 if options else fits[0].df_resid

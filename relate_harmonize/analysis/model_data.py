@@ -11,7 +11,9 @@ import polars as pl
 
 from ..cohorts import Cohorts, Status, ancestors
 from ..cohorts.derived import derive, holds
+from ..cohorts.formulas import inputs_of
 from ..cohorts.status import CENSORED, emptied, marked
+from ..cohorts.variable import KEY_DTYPES
 from ..support.errors import HarmonizeError, listing, require_known
 from .model_fitting import Design
 from .model_formula import Formula, environment
@@ -20,6 +22,7 @@ PERSON, STUDY = "person ", "study "
 """Names for the row's person and study numbers. No variable can have them."""
 
 MOST_LEVELS = 200
+MOST_SUBGROUP_VARIABLES = 3
 NO_EVENT = re.compile(
     r"(n|no|none|false|neg|negative|absent|never|normal|healthy|controls?|ctrl|cn|hc|alive|survived|unaffected)$"
     r"|(no|non|not|without)[ _-]",
@@ -52,6 +55,15 @@ def shifted(
         only=follow,
     )
     return again.with_columns(again[name].fill_null(frame[name]) for name in follow), status
+
+
+def products(cohorts: Cohorts, formula: Formula, where: str | None) -> list[tuple[str, ...]]:
+    """The terms that the draws must keep. A fit to a subgroup is an interaction with whatever defines it."""
+    terms = formula.products
+    read = inputs_of(where, {**KEY_DTYPES, **cohorts.frame.schema}) if where else ()
+    for name in [name for name in read if name in cohorts.variables][:MOST_SUBGROUP_VARIABLES]:
+        terms += [(*term, name) for term in [(), *terms] if name not in term]
+    return terms
 
 
 def model_rows(

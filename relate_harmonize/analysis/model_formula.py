@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -66,6 +67,17 @@ class Formula:
         return self.description.lhs_termlist[0].name() in (name, f"Q({name!r})", f"C({name})")
 
     @property
+    def products(self) -> list[tuple[str, ...]]:
+        """The outcome and each term, as the variables that it multiplies. A curve counts as a square."""
+        terms = self.description.lhs_termlist + self.description.rhs_termlist
+        return [
+            sum(choice, ())
+            for term in terms
+            if term.factors
+            for choice in product(*map(_products, _factors(term)))
+        ]
+
+    @property
     def has_study_term(self) -> bool:
         """Whether the study is a main effect. An interaction alone, as in x:study, does not adjust for it."""
         return any(set(_term_names(term)) == {"study"} for term in self.description.rhs_termlist)
@@ -108,6 +120,24 @@ def _factors(term: patsy.Term) -> list[ast.expr]:
 
 def _term_names(term: patsy.Term) -> list[str]:
     return [name for factor in _factors(term) for name in _names(factor)]
+
+
+def _products(node: ast.expr) -> list[tuple[str, ...]]:
+    """A vetted factor as a sum of products of variables."""
+    names = tuple(dict.fromkeys(_names(node)))
+    singly: list[tuple[str, ...]] = [(name,) for name in names]
+    operations = [n for n in ast.walk(node) if isinstance(n, ast.BinOp)]
+    if len(names) == 1:
+        curved = _calls(node, "bs") or any(
+            isinstance(n.op, ast.Pow) or (isinstance(n.op, ast.Mult) and _names(n.left) and _names(n.right))
+            for n in operations
+        )
+        return [names, names * 2] if curved else singly
+    return (
+        singly
+        if operations and all(isinstance(n.op, ast.Add | ast.Sub) for n in operations)
+        else [*singly, names]
+    )
 
 
 def _calls(node: ast.expr, function: str) -> list[ast.Call]:

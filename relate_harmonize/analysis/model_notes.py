@@ -5,7 +5,7 @@ from itertools import combinations
 
 import polars as pl
 
-from ..cohorts import Cohorts, ancestors
+from ..cohorts import Cohorts, Status, ancestors
 from ..imputation import Imputed
 from ..support.errors import counted, listing
 from .model_data import PERSON, STUDY
@@ -60,6 +60,22 @@ def left_out(cohorts: Cohorts, offered: pl.DataFrame, uniform: Sequence[int], im
     if incomplete := offered.height - offered.drop_nulls().height:
         empty = listing(name for name in names if offered[name].has_nulls())
         yield f"{incomplete:,} of {offered.height:,} rows are left out, as they have no value of {empty}."
+
+
+def on_products(imputed: Imputed, terms: Sequence[tuple[str, ...]]) -> Iterator[str]:
+    """How far the draws keep the model's interactions, curves and subgroup."""
+    filled = {name for term in terms for name in term if (imputed.status[name] == Status.IMPUTED.value).any()}
+    if not filled or all(len(term) < 2 for term in terms):
+        return
+    if not imputed.with_terms(terms).terms:
+        yield (
+            f"Draws by {imputed.settings['method']} know nothing of this model's interactions, curves or subgroup, "
+            "and flatten them. The default method keeps them."
+        )
+        return
+    yield "The draws were made for this model, to keep its interactions, curves or subgroup."
+    if curved := sorted(name for name in filled if any(term.count(name) > 1 for term in terms)):
+        yield f"A curve in {listing(curved)}, which is partly imputed, still comes out a little too flat."
 
 
 def cautions(imputed: Imputed, names: Sequence[str]) -> Iterator[str]:

@@ -13,10 +13,10 @@ from ..support.display import Summarized, Summary
 from ..support.errors import HarmonizeError, listing, require_count, require_known
 from ..support.progress import Progress, tracking
 from ..support.threads import serial_blas
-from .model_data import PERSON, STUDY, designs, event_last, levels_in, model_rows, shifted
+from .model_data import PERSON, STUDY, designs, event_last, levels_in, model_rows, products, shifted
 from .model_fitting import MODELS, Design, fit
 from .model_formula import Formula
-from .model_notes import between_studies, cautions, description, left_out
+from .model_notes import between_studies, cautions, description, left_out, on_products
 from .rubin import combine
 
 
@@ -110,9 +110,12 @@ def pool(
     first = imputed.filled if isinstance(imputed, Imputed) else cohorts
     _refuse_guesses(cohorts, parsed.names)
     offered = [model_rows(cohorts, first.frame, first.status, parsed.names, where, censored)]
+    warnings = []
     if isinstance(imputed, Imputed):
         shifted(cohorts, first.frame, first.status, shift or {})
-        completed = imputed.each_draw(m, threads=threads, progress=progress)
+        terms = products(cohorts, parsed, where)
+        warnings = [*on_products(imputed, terms), *cautions(imputed, parsed.names)]
+        completed = imputed.with_terms(terms).each_draw(m, threads=threads, progress=progress)
         completed = (shifted(cohorts, *draw, shift) if shift else draw for draw in completed)
         offered = [model_rows(cohorts, *draw, parsed.names, where, censored) for draw in completed]
     tables = [table.drop_nulls() for table in offered]
@@ -142,7 +145,7 @@ def pool(
     notes = [
         description(model, binary, by_study, by_person, used, len(tables)),
         *left_out(cohorts, offered[0], uniform, isinstance(imputed, Imputed)),
-        *(cautions(imputed, parsed.names) if isinstance(imputed, Imputed) else ()),
+        *warnings,
     ]
     if parsed.has_plain_outcome and (levels := levels_in(cohorts, parsed.outcome[0], tables)):
         measure = "odds are those" if binary else "outcome is the probability"

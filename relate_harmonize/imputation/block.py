@@ -85,7 +85,10 @@ def _tested(variable: Variable, variables: Mapping[str, Variable]) -> set[str]:
 
 @dataclass
 class Block:
-    """Rows in order of study, person and time. `values` is columns by rows; `gaps` marks the cells to fill."""
+    """Rows in order of study, person and time. `values` is columns by rows; `gaps` marks the cells to fill.
+
+    `terms` are those of an analysis that the draws must suit, each as the names that it multiplies.
+    """
 
     columns: Sequence[Column]
     values: np.ndarray
@@ -95,6 +98,7 @@ class Block:
     person: np.ndarray
     months: np.ndarray
     study_effects: bool = True
+    terms: tuple[tuple[str, ...], ...] = ()
     cache: dict[Any, Any] = field(default_factory=dict)
 
     def take(self, rows: np.ndarray) -> "Block":

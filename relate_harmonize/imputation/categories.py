@@ -19,11 +19,15 @@ USUAL_WEIGHT = np.array([0.4])
 
 @dataclass(frozen=True)
 class Logistic:
-    """Ridge regression finds the directions that part the classes; a small logistic model makes them odds."""
+    """Ridge regression finds the directions that part the classes; a small logistic model makes them odds.
+
+    It reads the `analysed` inputs too, since an interaction in shares is not the one in log odds.
+    """
 
     linear: Linear
     calibrations: tuple[Calibration, ...]
     prior: np.ndarray
+    analysed: np.ndarray
     coefficients: np.ndarray
     intercepts: np.ndarray
 
@@ -35,11 +39,13 @@ class Logistic:
 
         linear, held_out = Linear.fit(x, onehot, terms, sample)
         calibrations = tuple(Calibration.fit(y, p, sample) for y, p in zip(onehot.T, held_out.T, strict=True))
-        model = cls(linear, calibrations, onehot.mean(axis=0), np.empty(0), np.empty(0))
+        model = cls(linear, calibrations, onehot.mean(axis=0), terms.analysed, np.empty(0), np.empty(0))
         scores = model.calibrated(held_out, sample)
         # Newton's line search warns when it starts at the answer, as it does if the scores say nothing.
         solver = "newton-cholesky" if scores.std(axis=0).max() > 0.3 else "lbfgs"
-        fitted = LogisticRegression(solver=solver).fit(scores, onehot.argmax(axis=1))
+        fitted = LogisticRegression(solver=solver).fit(
+            np.hstack([scores, x[:, terms.analysed]]), onehot.argmax(axis=1)
+        )
         # With two classes scikit-learn leaves out the first, whose logit is zero.
         extra = len(model.prior) - len(fitted.coef_)
         coefficients, intercepts = (
@@ -55,8 +61,8 @@ class Logistic:
         ]
         return (np.column_stack(own) - self.prior) * 2 / np.sqrt(self.prior * (1 - self.prior))
 
-    def shares(self, scores: np.ndarray) -> np.ndarray:
-        return softmax(scores @ self.coefficients + self.intercepts, axis=1)
+    def shares(self, scores: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return softmax(np.hstack([scores, x[:, self.analysed]]) @ self.coefficients + self.intercepts, axis=1)
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class CategoryModel:
         shares = np.tile(onehot.mean(axis=0), (len(y), 1))
         if 1 < len(values) <= MOST_CLASSES_FOR_SCORES:
             logistic, scores = Logistic.fit(x, onehot, terms, sample)
-            x, shares = np.hstack([x, scores]), logistic.shares(scores)
+            x, shares = np.hstack([x, scores]), logistic.shares(scores, x)
         if len(values) > 1 and x.shape[1]:
             forest = effort.grow(x, label, sample, classes=len(values))
             change = out_of_bag(forest, x, sample, shares) - shares
@@ -109,7 +115,7 @@ class CategoryModel:
         shares = np.tile(self.prior, (len(x), 1))
         if self.logistic:
             scores = self.logistic.calibrated(self.logistic.linear.predict(x), sample)
-            x, shares = np.hstack([x, scores]), self.logistic.shares(scores)
+            x, shares = np.hstack([x, scores]), self.logistic.shares(scores, x)
         if self.forest:
             shares += self.weight * (out_of_bag(self.forest, x, sample, shares) - shares)
         return shares.clip(RAREST)

@@ -9,6 +9,7 @@ from . import kernels
 from .block import Block, run_starts
 from .gaussian import Gaussian
 from .linear import Terms
+from .products import Products
 from .sample import FOLDS, Sample
 
 WITH_HISTORY = 16
@@ -29,11 +30,14 @@ class Features:
     history: np.ndarray
     curved: np.ndarray
     trends: np.ndarray
+    products: Products
     gaussian: Gaussian
     damping: float
 
     @classmethod
-    def of(cls, block: Block, predictors: tuple[int, ...], with_trends: bool) -> "Features":
+    def of(
+        cls, block: Block, predictors: tuple[int, ...], products: Products, with_trends: bool
+    ) -> "Features":
         owners = [block.columns[j] for j in predictors for _ in block.inputs_of[j]]
         inputs = np.array([at for j in predictors for at in block.inputs_of[j]], np.int64)
         repeats = ~block.is_first_visit[1:]
@@ -44,11 +48,17 @@ class Features:
         clock = [k for k, column in enumerate(owners) if column.name == "months" and with_trends and changing]
         traits = [k for k, column in enumerate(owners) if column.per_person or column.variable.is_category]
         trends = np.array(list(product(clock, traits[:WITH_TRENDS])), np.int64).reshape(-1, 2)
-        return cls(inputs, history, np.array(curved, np.int64), trends, Gaussian.of(block, inputs), damping)
+        return cls(
+            inputs, history, np.array(curved, np.int64), trends, products, Gaussian.of(block, inputs), damping
+        )
 
     @property
     def terms(self) -> Terms:
-        return Terms(self.curved, len(self.inputs) + np.arange(2 * len(self.history)))
+        history = len(self.inputs) + np.arange(2 * len(self.history))
+        products = len(self.inputs) + len(history) + np.arange(len(self.products.members))
+        return Terms(
+            self.curved, history, np.r_[self.products.used, products], products[self.products.widening]
+        )
 
     def __call__(self, block: Block, rows: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
         """For rows that hold whole people. `hidden` inputs are treated as if they had not been collected."""
@@ -60,7 +70,8 @@ class Features:
         if len(self.history):
             starts = np.append(np.flatnonzero(run_starts(block.person[rows])), len(rows))
             kernels.add_history(x, self.history, len(self.inputs), starts, block.months[rows], self.damping)
-        return np.hstack([x, x[:, self.trends[:, 0]] * x[:, self.trends[:, 1]]]) if len(self.trends) else x
+        more = [*self.products(x), *(x[:, clock] * x[:, trait] for clock, trait in self.trends)]
+        return np.column_stack([x, *more]) if more else x
 
 
 @dataclass(frozen=True)

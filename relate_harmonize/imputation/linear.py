@@ -18,10 +18,16 @@ SMALL_SAMPLE_PENALTY = 100
 
 
 class Terms(NamedTuple):
-    """Positions among a model's inputs: those that may bend, and those that no analyst's model would name."""
+    """Positions among a model's inputs.
+
+    `curved` may bend, and no analyst's model would name the `auxiliary`. `analysed` are the `Products` and their
+    factors, and the variance may differ by `widening`.
+    """
 
     curved: np.ndarray
     auxiliary: np.ndarray
+    analysed: np.ndarray
+    widening: np.ndarray
 
 
 @dataclass(frozen=True)

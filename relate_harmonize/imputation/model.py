@@ -14,6 +14,7 @@ from .features import Doubt, Features, LevelMeans
 from .numbers import NumberModel
 from .piles import Pile
 from .planning import Task
+from .products import Products
 from .sample import Sample, choose_donors
 
 ROWS_AT_ONCE = 20_000
@@ -74,7 +75,8 @@ class Model:
                 count = len(block.columns[j].variable.levels)
                 levels.append(LevelMeans.fit(j, block.values[j, rows], count, outcome, sample))
         trends = drawing and effort.final and not block.columns[task.target].per_person
-        inputs = Inputs(Features.of(block, task.predictors, trends), tuple(levels))
+        products = Products.of(block, task.target, task.predictors, len(rows))
+        inputs = Inputs(Features.of(block, task.predictors, products, trends), tuple(levels))
         x = inputs(block, rows, sample)
         doubt = Doubt.of(block, task.target, inputs.features.inputs) if drawing and not as_class else None
         if drawing:

@@ -3,10 +3,42 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.optimize import minimize
+from scipy.special import logsumexp, ndtri, softmax
 
 ROWS_PER_POOL = 150
 MOST_POOLS = 10
+MOST_WIDENING = 4.0
+WIDENING_PRIOR_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Widening:
+    """A multiple of the scatter, whose log is linear in some of the inputs."""
+
+    inputs: np.ndarray
+    slopes: np.ndarray
+    intercept: float
+
+    @classmethod
+    def fit(cls, x: np.ndarray, inputs: np.ndarray, residual: np.ndarray) -> "Widening":
+        if not len(inputs) or not residual.any():
+            return cls(inputs[:0], np.empty(0), 0.0)
+        terms, squares = x[:, inputs], residual**2 / (residual @ residual)
+        target, penalty = squares @ terms, WIDENING_PRIOR_ROWS / len(x)
+
+        def loss(slopes: np.ndarray) -> tuple[float, np.ndarray]:
+            """Poisson's, whose equations match each input's sum of products with the squares, whatever their law."""
+            logs = terms @ slopes
+            value = logsumexp(logs) - target @ slopes + penalty * slopes @ slopes / 2
+            return value, softmax(logs) @ terms - target + penalty * slopes
+
+        slopes = minimize(loss, np.zeros(len(inputs)), jac=True, method="L-BFGS-B").x
+        return cls(inputs, slopes, np.log(len(x)) - logsumexp(terms @ slopes))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        most = np.log(MOST_WIDENING)
+        return np.exp(np.clip((x[:, self.inputs] @ self.slopes + self.intercept) / 2, -most, most))
 
 
 @dataclass(frozen=True)

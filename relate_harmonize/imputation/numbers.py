@@ -11,7 +11,7 @@ from .effects import Calibration
 from .history import Persistence
 from .linear import Bends, Linear, Terms
 from .neighbours import Neighbours
-from .noise import Noise
+from .noise import Noise, Widening
 from .sample import Sample
 from .scales import Scale, scaled_regression
 
@@ -86,6 +86,7 @@ class NumberModel:
     calibration: Calibration
     link: Link
     correction: Correction
+    widening: Widening
     noise: Noise
     persistence: Persistence
     neighbours: Neighbours | None
@@ -105,6 +106,8 @@ class NumberModel:
         correction, change = Correction.fit(x, y, sample, effort)
         predicted = x[:, -1] + change
         residual = (y - predicted) / sample.doubt
+        widening = Widening.fit(x, terms.widening, residual)
+        residual /= widening(x)
         noise = Noise.fit(predicted, residual)
         standard, neighbours = residual / noise.spread(predicted), None
         if sample.inflation > 1:
@@ -112,7 +115,9 @@ class NumberModel:
             neighbours = Neighbours(common, y - calibrated + held_out[:, 0], standard, sample, effort)
             standard = noise.scores(standard, predicted)
         persistence = Persistence.fit(standard, sample)
-        return cls(linear, calibration, link, correction, noise, persistence, neighbours, scale), predicted
+        return cls(
+            linear, calibration, link, correction, widening, noise, persistence, neighbours, scale
+        ), predicted
 
     def drawn(self, receivers: np.ndarray, rng: np.random.Generator) -> "NumberModel":
         return replace(self, calibration=self.calibration.drawn(receivers, rng))
@@ -145,7 +150,7 @@ class NumberModel:
         """
         assert self.neighbours
         predicted = self.predict(x, sample)
-        spread = self.noise.spread(predicted) * sample.doubt
+        spread = self.noise.spread(predicted) * sample.doubt * self.widening(x)
         standard = (self.scale(y) - predicted) / spread
         unknown = np.bincount(sample.person, ~np.isnan(standard))[sample.person[wanted]] == 0
         opening = unknown & run_starts(sample.person[wanted])

@@ -25,10 +25,16 @@ class Task:
 
 
 def candidates(block: Block, target: int) -> list[int]:
-    """The columns that were observed together with the target and do not leak it, strongest first."""
+    """The columns that were observed together with the target and do not leak it, strongest first.
+
+    An analysis's own variables lead, since one can modify an effect and yet correlate with nothing.
+    """
     kin = block.columns[target].kin
     usable = block.may_predict & (block.pairs[target] >= FEWEST_SHARED_ROWS)
-    strongest = np.argsort(-block.associations[target].round(9), kind="stable")
+    strength = block.associations[target].round(9)
+    if analysed := {name for term in block.terms for name in term}:
+        strength = strength + [column.name in analysed for column in block.columns]
+    strongest = np.argsort(-strength, kind="stable")
     return [int(j) for j in strongest if usable[j] and block.columns[j].name not in kin]
 
 

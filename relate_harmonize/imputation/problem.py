@@ -35,8 +35,14 @@ class Problem:
     take rate columns as they find them; the others derive their own history.
     """
 
-    def __init__(self, cohorts: Cohorts, settings: Settings, method: str | None = None) -> None:
-        self.source, self.settings = cohorts, settings
+    def __init__(
+        self,
+        cohorts: Cohorts,
+        settings: Settings,
+        method: str | None = None,
+        terms: tuple[tuple[str, ...], ...] = (),
+    ) -> None:
+        self.source, self.settings, self.terms = cohorts, settings, terms
         self.method = method or settings.method
         self.cohorts = _with_carried_values(cohorts)
         variables = cohorts.variables
@@ -90,6 +96,7 @@ class Problem:
             cohorts.person_index[order],
             months,
             study_effects=settings.study_as_predictor is not False,
+            terms=self.terms,
         )
         _refuse_too_many_levels(block)
         return block

@@ -1,7 +1,7 @@
 """`Imputed`: best guesses for prediction, and draws for analysis."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from ..cohorts import Cohorts, Status, Step
 from ..support.display import Summarized, Summary
-from ..support.errors import HarmonizeError, listing, require_count
+from ..support.errors import HarmonizeError, listing, require_count, require_known
 from ..support.jobs import job_map
 from ..support.progress import Advance, Progress, tracking
 from ..support.threads import serial_blas
@@ -46,6 +46,8 @@ class Imputed(Summarized):
     """The table of `errors`, in which only the default method has its errors yet."""
     drawn: list[Fills] = field(default_factory=list)
     """The draws made so far, kept so that each is made once."""
+    terms: tuple[tuple[str, ...], ...] = ()
+    """What `with_terms` was given."""
 
     @cached_property
     def errors(self) -> pl.DataFrame:
@@ -67,6 +69,26 @@ class Imputed(Summarized):
         """The best guesses with their status, as `Cohorts`."""
         return self.cohorts.after(Step("impute", self.settings), self.best_guess, self.status)
 
+    def with_terms(self, terms: Iterable[str | Sequence[str]]) -> "Imputed":
+        """The same imputation, with draws that keep a model's interactions and squares. `pool` does this itself.
+
+        Give the outcome and every term, with a product as a tuple: `["y", "x", "sex", ("x", "sex")]`.
+        """
+        named = [(term,) if isinstance(term, str) else tuple(sorted(term)) for term in terms]
+        require_known((name for term in named for name in term), self.cohorts.frame.columns, "variable")
+        if self._sampler != "default" or all(len(term) < 2 for term in named):
+            return self
+        key = tuple(dict.fromkeys(named))
+        return self._for_terms.setdefault(key, replace(self, terms=key, drawn=[]))
+
+    @cached_property
+    def _for_terms(self) -> dict[tuple[tuple[str, ...], ...], "Imputed"]:
+        return {self.terms: self}
+
+    @property
+    def _sampler(self) -> str:
+        return self.settings["method"] if self.settings["method"] in SAMPLERS else "default"
+
     def draws(self, m: int, *, threads: int | None = None, progress: Progress = True) -> list[pl.DataFrame]:
         """`m` completed tables, each with plausible values in place of best guesses.
 
@@ -82,10 +104,8 @@ class Imputed(Summarized):
         require_count(m, "m")
         if m > MOST_DRAWS:
             raise HarmonizeError(f"m is {m:,}. Ask for at most {MOST_DRAWS:,} draws; 20 to 100 are usual.")
-        settings, made = Settings(**self.settings), list(self.drawn)
-        problem = Problem(
-            self.cohorts, settings, settings.method if settings.method in SAMPLERS else "default"
-        )
+        made = list(self.drawn)
+        problem = Problem(self.cohorts, Settings(**self.settings), self._sampler, self.terms)
         if m > len(made):
             with tracking(progress, m - len(made), "Drawing") as advance:
                 made += job_map(partial(_draw, problem), range(len(made), m), threads, advance)
