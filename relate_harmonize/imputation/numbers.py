@@ -16,6 +16,7 @@ from .sample import Sample
 from .scales import Scale, scaled_regression
 
 SMALL_TABLE = 1500
+TRIAL_DRAWS = 4
 USUAL_WEIGHTS = np.array([0.15, 0.5])
 
 
@@ -114,6 +115,12 @@ class NumberModel:
             common = np.column_stack([x[:, :-1], held_out])
             neighbours = Neighbours(common, y - calibrated + held_out[:, 0], standard, sample, effort)
             standard = noise.scores(standard, predicted)
+        if scale.offset is not None:
+            spread = noise.spread(predicted) * sample.doubt * widening(x)
+            again = [
+                noise.residuals(scores, predicted) for scores in effort.rng.normal(size=(TRIAL_DRAWS, len(y)))
+            ]
+            scale = scale.matched(predicted + spread * np.array(again), y)
         persistence = Persistence.fit(standard, sample)
         return cls(
             linear, calibration, link, correction, widening, noise, persistence, neighbours, scale

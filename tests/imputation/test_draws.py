@@ -128,6 +128,14 @@ def test_a_skewed_marker_keeps_its_spread_and_its_slope_in_logs():
     assert np.mean([slopes(d["y"], d["x"], d["crp"].log())[1] for d in draws]) == pytest.approx(0.5, abs=0.08)
 
 
+def test_a_skewed_marker_that_acts_on_its_own_scale_gets_no_runaway_tail():
+    logs, noise = np.random.default_rng(0).normal(size=(2, 12_000))
+    crp = np.exp(logs)
+    draws = drawn(np.arange(12_000) >= 6000, ["crp"], crp=crp, y=0.4 * crp + noise)
+    assert np.mean([d["crp"].std() for d in draws]) == pytest.approx(crp[6000:].std(), rel=0.2)
+    assert np.mean([slopes(d["y"], d["crp"])[0] for d in draws]) == pytest.approx(0.4, rel=0.18)
+
+
 def test_a_skewed_sum_is_not_blurred_by_logs():
     a, b = np.exp(np.random.default_rng(0).normal(size=(2, 1000)))
     for draw in drawn(np.arange(1000) >= 500, ["total"], a=a, b=b, total=a + b):
