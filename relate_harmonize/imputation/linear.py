@@ -1,6 +1,7 @@
 """Ridge regression within studies, with bends where they help, tuned on held-out participants."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -65,13 +66,10 @@ class Linear:
     def fit(cls, x: np.ndarray, y: np.ndarray, terms: Terms, sample: Sample) -> tuple["Linear", np.ndarray]:
         """The model of the columns of `y`, and predictions whose residuals are the size to expect in new people."""
         bends = Bends.of(x, terms.curved)
-        design = np.hstack([x, bends(x), y])
-        rows, straight, width = len(x), x.shape[1], design.shape[1] - y.shape[1]
-        mean = design.mean(axis=0)
-        offsets = _centre_within_studies(design, mean, sample.study)
-        folds = [design[sample.fold == fold] for fold in range(FOLDS)]
-        grams = np.array([part.T @ part for part in folds])
-        grams = np.concatenate([grams, np.zeros_like(grams[:1])])
+        rows, straight, width = len(x), x.shape[1], x.shape[1] + len(bends.knots)
+        level, members = y.mean(axis=0), [np.flatnonzero(sample.fold == fold) for fold in range(FOLDS)]
+        folds = [np.hstack([own := x.take(at, axis=0), bends(own), y[at] - level]) for at in members]
+        grams, mean = _within_studies(folds, [sample.study[at] for at in members])
 
         # A handful of people can favour no penalty by chance. Much shrinking suits prediction, but in a
         # draw it would pull the analyst's estimates towards zero.
@@ -100,12 +98,10 @@ class Linear:
         if sample.inflation > 1:
             # A bootstrap adds estimation error itself; held-out residuals alone would count it twice.
             by_fold = (by_fold + by_fold[-1]) / 2
-        held_out, study = np.empty(y.shape), np.cumsum(run_starts(sample.study)) - 1
-        for fold, part in enumerate(folds):
-            inside = sample.fold == fold
-            between = (offsets - mean)[:, :used] @ by_fold[fold]
-            held_out[inside] = part[:, :used] @ by_fold[fold] + between[study[inside]] + mean[width:]
-        return cls(bends, by_fold[-1], mean[width:] - mean[:used] @ by_fold[-1]), held_out
+        intercepts, held_out = level - mean[:used] @ by_fold, np.empty(y.shape)
+        for fold, (at, part) in enumerate(zip(members, folds, strict=True)):
+            held_out[at] = part[:, :used] @ by_fold[fold] + intercepts[fold]
+        return cls(bends, by_fold[-1], intercepts[-1]), held_out
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         straight = x.shape[1]
@@ -114,13 +110,22 @@ class Linear:
         )
 
 
-def _centre_within_studies(design: np.ndarray, mean: np.ndarray, study: np.ndarray) -> np.ndarray:
-    """Centre in place so that each study's mean weighs as one row; return what was taken from each study."""
-    offsets = []
-    for part in np.split(design, np.flatnonzero(run_starts(study))[1:]):
-        offsets.append(mean + (part.mean(axis=0) - mean) * (1 - 1 / np.sqrt(1 + len(part))))
-        part -= offsets[-1]
-    return np.array(offsets)
+def _within_studies(folds: list[np.ndarray], studies: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each fold's sums of products, then an empty fold's, with a study's mean weighing as one row; and the mean."""
+    width, count = folds[0].shape[1], max(study.max(initial=0) for study in studies) + 1
+    grams, sums = np.zeros((FOLDS + 1, width, width)), np.zeros((FOLDS + 1, count, width))
+    sizes = np.zeros((FOLDS + 1, count, 1))
+    for fold, (part, study) in enumerate(zip(folds, studies, strict=True)):
+        grams[fold] = part.T @ part
+        for start, stop in pairwise([*np.flatnonzero(run_starts(study)), len(study)]):
+            sizes[fold, study[start]] = stop - start
+            # np.dot lets go of the GIL where @, with so small a result, keeps it.
+            sums[fold, study[start]] = np.dot(np.ones(stop - start), part[start:stop])
+    total, size = sums.sum(axis=0), sizes.sum(axis=0)
+    mean = total.sum(axis=0) / size.sum()
+    offsets = mean + (total / size.clip(1) - mean) * (1 - 1 / np.sqrt(1 + size))
+    crossed = offsets.T @ (sums - sizes * offsets / 2)
+    return grams - crossed - crossed.swapaxes(1, 2), mean
 
 
 def _coefficients(grams: np.ndarray, width: int, penalties: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The scatter about a prediction: its size and its shape, taken from donors who are like the receiver."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import minimize
@@ -74,8 +75,13 @@ class Noise:
 
     def _translate(self, values: np.ndarray, predicted: np.ndarray, to_scores: bool) -> np.ndarray:
         out, pool = np.full(len(values), np.nan), np.searchsorted(self.edges, predicted)
+        pool[np.isnan(values)] = -1
         for k, residuals in enumerate(self.pools):
-            rows = (pool == k) & ~np.isnan(values)
-            normal = ndtri((np.arange(len(residuals)) + 0.5) / len(residuals))
+            rows, normal = np.flatnonzero(pool == k), _normal_scores(len(residuals))
             out[rows] = np.interp(values[rows], *((residuals, normal) if to_scores else (normal, residuals)))
         return out
+
+
+@lru_cache(maxsize=4 * MOST_POOLS)
+def _normal_scores(count: int) -> np.ndarray:
+    return ndtri((np.arange(count) + 0.5) / count)
