@@ -65,13 +65,15 @@ class Features:
         present = block.inputs.take(rows, axis=0).take(self.inputs, axis=1)
         if hidden is not None:
             present[:, np.isin(self.inputs, hidden)] = np.nan
-        x = np.empty((len(rows), len(self.inputs) + 2 * len(self.history)))
+        plain = len(self.inputs) + 2 * len(self.history)
+        x = np.empty((len(rows), plain + len(self.products.members) + len(self.trends)))
         x[:, : len(self.inputs)] = self.gaussian.completed(present)
         if len(self.history):
             starts = np.append(np.flatnonzero(run_starts(block.person[rows])), len(rows))
             kernels.add_history(x, self.history, len(self.inputs), starts, block.months[rows], self.damping)
-        more = [*self.products(x), *(x[:, clock] * x[:, trait] for clock, trait in self.trends)]
-        return np.column_stack([x, *more]) if more else x
+        for at, column in enumerate([*self.products(x), *(x[:, a] * x[:, b] for a, b in self.trends)], plain):
+            x[:, at] = column
+        return x
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,24 @@ def add_history(
 
 
 @kernel
+def expand(
+    x: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    knots: np.ndarray,
+    signs: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Copy the `rows`, and follow each with how far its `columns` lie past their knots, on the side of the sign."""
+    for i in range(len(rows)):
+        row, copy, bent = x[rows[i]], out[i], out[i, x.shape[1] :]
+        for j in range(len(row)):
+            copy[j] = row[j]
+        for k in range(len(columns)):
+            bent[k] = max((row[np.uint64(columns[k])] - knots[k]) * signs[k], 0.0)
+
+
+@kernel
 def _closeness(a: float, b: float, reach: float) -> float:
     """How much of what fades with time two visits share. Undated visits count as one `reach` apart."""
     apart = abs(a - b) / reach

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from . import kernels
 from .block import run_starts
 from .sample import FOLDS, Sample
 
@@ -49,11 +50,12 @@ class Bends:
         which, column = np.nonzero(useful)
         return cls(columns[column], knots[useful], np.where(quantiles[which] < 0.5, -1.0, 1.0))
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        terms = x.take(self.columns, axis=1)
-        terms -= self.knots
-        terms *= self.signs
-        return np.maximum(terms, 0, out=terms)
+    def design(self, x: np.ndarray, rows: np.ndarray | None = None, spare: int = 0) -> np.ndarray:
+        """The straight terms, the bends, and `spare` columns for the caller to fill."""
+        rows = np.arange(len(x)) if rows is None else rows
+        terms = np.empty((len(rows), x.shape[1] + len(self.knots) + spare))
+        kernels.expand(np.ascontiguousarray(x), rows, self.columns, self.knots, self.signs, terms)
+        return terms
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,9 @@ class Linear:
         bends = Bends.of(x, terms.curved)
         rows, straight, width = len(x), x.shape[1], x.shape[1] + len(bends.knots)
         level, members = y.mean(axis=0), [np.flatnonzero(sample.fold == fold) for fold in range(FOLDS)]
-        folds = [np.hstack([own := x.take(at, axis=0), bends(own), y[at] - level]) for at in members]
+        folds = [bends.design(x, at, y.shape[1]) for at in members]
+        for at, part in zip(members, folds, strict=True):
+            part[:, width:] = y[at] - level
         grams, mean = _within_studies(folds, [sample.study[at] for at in members])
 
         # A handful of people can favour no penalty by chance. Much shrinking suits prediction, but in a
@@ -104,10 +108,7 @@ class Linear:
         return cls(bends, by_fold[-1], intercepts[-1]), held_out
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        straight = x.shape[1]
-        return (
-            x @ self.coefficients[:straight] + self.bends(x) @ self.coefficients[straight:] + self.intercept
-        )
+        return (self.bends.design(x) if len(self.bends.knots) else x) @ self.coefficients + self.intercept
 
 
 def _within_studies(folds: list[np.ndarray], studies: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

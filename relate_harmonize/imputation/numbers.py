@@ -36,7 +36,7 @@ class Link:
         return cls(link.bends, coefficients * (sample.evidence(terms @ coefficients * residual) > 4))
 
     def _terms(self, predicted: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.ones(len(predicted)), predicted, self.bends(predicted[:, None])])
+        return np.column_stack([np.ones(len(predicted)), self.bends.design(predicted[:, None])])
 
     def __call__(self, predicted: np.ndarray) -> np.ndarray:
         return predicted + self._terms(predicted) @ self.coefficients
