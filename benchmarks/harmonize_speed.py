@@ -2,8 +2,8 @@
 
     python -m benchmarks.harmonize_speed [visits]
 
-Each job runs in a process of its own, after a small warm-up, so that imports count for neither side. Memory
-is the rise of the process's peak over its size before the job.
+Each job runs in a process of its own, after a small warm-up, so that imports count for neither side. The
+sides take turns five times, and the median counts. Memory is the rise of the peak over the size before the job.
 """
 
 import multiprocessing
@@ -148,7 +148,8 @@ def against_script(folder, visits):
         (".parquet", 10, visits),
     ]:
         files, small = (alone(write_studies, folder, suffix, *shape) for shape in ((studies, size), (1, 100)))
-        ours, theirs = alone(measure, with_map, files, small), alone(measure, by_hand, files, small)
+        runs = [[alone(measure, job, files, small) for job in (with_map, by_hand)] for _ in range(5)]
+        ours, theirs = (sorted(side, key=lambda run: run[0])[2] for side in zip(*runs, strict=True))
         assert all(np.isclose(ours[3][name], total) for name, total in theirs[3].items())
         row = {"files": f"{studies} {suffix}", "visits": size}
         for k, unit in enumerate(("s", "CPU s", "MB")):
