@@ -82,8 +82,8 @@ def evaluate(frame: pl.DataFrame, expr: pl.Expr) -> pl.Series:
         raise unworkable(error) from None
     if values.dtype == pl.Float64:
         # 0.1 + 0.2 should match the code 0.3, and fall on the same side of a later cut-off.
-        exact, short = pl.first(), pl.first().round(8)
-        meant = ((exact - short).abs() <= exact.abs() * ROUNDING_ERROR) & (exact.abs() < 1e7)
+        exact, short = pl.first(), pl.first().round_sig_figs(10)
+        meant = ((exact - short).abs() <= exact.abs() * ROUNDING_ERROR) & (exact != exact.floor())
         values = values.to_frame().select(pl.when(meant).then(short).otherwise(exact)).to_series()
     return values if values.len() == frame.height else values.new_from_index(0, frame.height)
 

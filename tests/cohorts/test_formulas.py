@@ -157,3 +157,9 @@ def test_whole_years_and_months_turn_on_the_anniversary():
     assert computed("YEARS_BETWEEN(birth, date) >= 65", table) == [m >= 780 for m in months]
     years = [(b - a).days / 365.25 for a, b in pairs]
     assert computed("YEARS_BETWEEN(birth, date)", table) == pytest.approx(years, abs=0.004)
+
+
+def test_rounding_error_is_dropped_at_any_size():
+    table = pl.DataFrame({"x": [1.1]})
+    assert computed("x * 1e8", table) == [110_000_000]
+    assert computed("x * 3e-9", table) == [3.3e-9]
