@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..support.errors import HarmonizeError, listing, require_known
 
 LONGEST = 2000
 MOST_TERMS = 1000
+MOST_PRODUCTS_PER_TERM = 27
 LARGEST_SETTING = 20
 MATHS = {name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")}
 FUNCTIONS = (*MATHS, "C", "I", "Q", "Treatment", "center", "standardize", "bs")
@@ -74,7 +75,7 @@ class Formula:
             sum(choice, ())
             for term in terms
             if term.factors
-            for choice in product(*map(_products, _factors(term)))
+            for choice in islice(product(*map(_products, _factors(term))), MOST_PRODUCTS_PER_TERM)
         ]
 
     @property

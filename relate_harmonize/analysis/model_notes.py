@@ -64,7 +64,8 @@ def left_out(cohorts: Cohorts, offered: pl.DataFrame, uniform: Sequence[int], im
 
 def on_products(imputed: Imputed, terms: Sequence[tuple[str, ...]]) -> Iterator[str]:
     """How far the draws keep the model's interactions, curves and subgroup."""
-    filled = {name for term in terms for name in term if (imputed.status[name] == Status.IMPUTED.value).any()}
+    names = {name for term in terms for name in term}
+    filled = {name for name in names if (imputed.status[name] == Status.IMPUTED.value).any()}
     if not filled or all(len(term) < 2 for term in terms):
         return
     if not imputed.with_terms(terms).terms:

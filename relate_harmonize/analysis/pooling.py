@@ -110,11 +110,11 @@ def pool(
     first = imputed.filled if isinstance(imputed, Imputed) else cohorts
     _refuse_guesses(cohorts, parsed.names)
     offered = [model_rows(cohorts, first.frame, first.status, parsed.names, where, censored)]
-    warnings = []
+    on_draws = []
     if isinstance(imputed, Imputed):
         shifted(cohorts, first.frame, first.status, shift or {})
         terms = products(cohorts, parsed, where)
-        warnings = [*on_products(imputed, terms), *cautions(imputed, parsed.names)]
+        on_draws = [*on_products(imputed, terms), *cautions(imputed, parsed.names)]
         completed = imputed.with_terms(terms).each_draw(m, threads=threads, progress=progress)
         completed = (shifted(cohorts, *draw, shift) if shift else draw for draw in completed)
         offered = [model_rows(cohorts, *draw, parsed.names, where, censored) for draw in completed]
@@ -145,7 +145,7 @@ def pool(
     notes = [
         description(model, binary, by_study, by_person, used, len(tables)),
         *left_out(cohorts, offered[0], uniform, isinstance(imputed, Imputed)),
-        *warnings,
+        *on_draws,
     ]
     if parsed.has_plain_outcome and (levels := levels_in(cohorts, parsed.outcome[0], tables)):
         measure = "odds are those" if binary else "outcome is the probability"

@@ -71,7 +71,8 @@ class Features:
         if len(self.history):
             starts = np.append(np.flatnonzero(run_starts(block.person[rows])), len(rows))
             kernels.add_history(x, self.history, len(self.inputs), starts, block.months[rows], self.damping)
-        for at, column in enumerate([*self.products(x), *(x[:, a] * x[:, b] for a, b in self.trends)], plain):
+        products = self.products(x, self.gaussian.mean)
+        for at, column in enumerate([*products, *(x[:, a] * x[:, b] for a, b in self.trends)], plain):
             x[:, at] = column
         return x
 

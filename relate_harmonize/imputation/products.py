@@ -37,6 +37,7 @@ class Products:
 
     @classmethod
     def of(cls, block: Block, target: int, predictors: Sequence[int], donors: int) -> "Products":
+        predictors = predictors if block.terms else ()
         inputs = [at for j in predictors for at in block.inputs_of[j]]
         factors: list[tuple[int, float, float]] = []
         factors_of = {}
@@ -59,11 +60,12 @@ class Products:
     def used(self) -> np.ndarray:
         return np.unique(self.inputs[[factor for member in self.members for factor in member]])
 
-    def __call__(self, x: np.ndarray) -> list[np.ndarray]:
+    def __call__(self, x: np.ndarray, centres: np.ndarray) -> list[np.ndarray]:
+        """`x` holds the inputs less their `centres`."""
         if not self.members:
             return []
         half = (self.high - self.low) / 2
-        factors = x[:, self.inputs].clip(self.low, self.high) - self.low - half
+        factors = (x[:, self.inputs] + centres[self.inputs]).clip(self.low, self.high) - self.low - half
         factors /= np.where(half == FURTHEST_SD, 1, half)
         return [factors[:, list(member)].prod(axis=1) for member in self.members]
 

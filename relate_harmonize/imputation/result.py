@@ -20,6 +20,7 @@ from .problem import Fills, Problem
 from .settings import Settings
 
 MOST_DRAWS = 1000
+MOST_KEPT_TERMS = 200
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -78,7 +79,8 @@ class Imputed(Summarized):
         require_known((name for term in named for name in term), self.cohorts.frame.columns, "variable")
         if self._sampler != "default" or all(len(term) < 2 for term in named):
             return self
-        key = tuple(dict.fromkeys(named))
+        shortest = set(sorted(dict.fromkeys(named), key=len)[:MOST_KEPT_TERMS])
+        key = tuple(term for term in dict.fromkeys(named) if term in shortest)
         return self._for_terms.setdefault(key, replace(self, terms=key, drawn=[]))
 
     @cached_property

@@ -6,6 +6,10 @@ import pytest
 
 import relate_harmonize as rh
 from relate_harmonize.analysis.model_formula import Formula
+from relate_harmonize.imputation.features import Features
+from relate_harmonize.imputation.problem import Problem
+from relate_harmonize.imputation.products import Products
+from relate_harmonize.imputation.settings import Settings
 
 
 def studies(rows=6000):
@@ -86,3 +90,22 @@ def test_what_is_not_kept_is_said():
 def test_a_formula_knows_its_products(right, products):
     found = Formula.parse(f"y ~ {right}", "yabc").products
     assert {"".join(term) for term in found if len(term) > 1} == products
+
+
+def test_a_term_of_many_sums_does_not_multiply_out():
+    formula = Formula.parse("y ~ " + ":".join(f"I(a + {k} + b)" for k in range(60)), "yab")
+    assert len(formula.products) < 100
+    powers = [("z",) * k for k in range(1, 1000)]
+    assert len(imputed_without(studies(60), "z").with_terms(powers).terms) == 200
+
+
+def test_a_products_steps_stay_on_the_levels_in_a_group_that_is_off_centre():
+    table = studies(600).with_columns(study=1 * (pl.col("stage") == "early"))
+    terms = (("y",), ("stage",), ("stage", "z"))
+    settings = Settings(groups=[["0"], ["1"]])
+    ordinal = [{"name": "stage", "type": "ordinal", "levels": "early; middle; late"}]
+    block = Problem(rh.Cohorts.from_frame(table, variables=ordinal), settings, terms=terms).blocks[0]
+    z, stage = ([column.name for column in block.columns].index(name) for name in ("z", "stage"))
+    features = Features.of(block, (stage,), Products.of(block, z, (stage,), 400), False)
+    steps = features(block, np.arange(len(block.study)))[:, features.terms.widening]
+    assert np.allclose(steps, np.where(block.values[stage, :, None] > [0, 1], 1, -1))
